@@ -1,0 +1,253 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// ErrStale refuses a batch that was decided on a state other than the current one.
+var ErrStale = errors.New("the batch is not the next of the current epoch")
+
+// ApplyBatch applies the log entry at index. Any error but ErrStale means that
+// this copy can no longer follow the log.
+func (l *Ledger) ApplyBatch(index uint64, batch *Batch) error {
+	if err := model.CheckFormat("a log entry", batch.Format); err != nil {
+		return err
+	}
+	if batch.Takeover {
+		l.Epoch, l.Sequence = index, 0
+		return nil
+	}
+	if batch.Epoch != l.Epoch || batch.Sequence != l.Sequence+1 {
+		return ErrStale
+	}
+	l.Sequence++
+	for i := range batch.Changes {
+		if err := l.Apply(&batch.Changes[i]); err != nil {
+			return fmt.Errorf("change %d of log entry %d: %w", i, index, err)
+		}
+	}
+	return nil
+}
+
+// Apply makes one change, or refuses it and changes nothing.
+func (l *Ledger) Apply(change *Change) error {
+	switch {
+	case change.Submit != nil:
+		return l.submit(change.Submit)
+	case change.Grant != nil:
+		return l.grant(*change.Grant)
+	case change.End != nil:
+		return l.end(change.At, change.End)
+	case change.Stop != 0:
+		return l.stop(change.Stop)
+	case change.Drop != nil:
+		return l.drop(change.Drop)
+	case change.Mark != nil:
+		return l.mark(change.Mark)
+	case change.Finish != 0:
+		return l.finish(change.At, change.Finish)
+	case change.Node != nil:
+		l.putNode(*change.Node)
+	case change.Cluster != nil:
+		l.putCluster(*change.Cluster)
+	case change.Credential != nil:
+		l.Credentials[change.Credential.Secret] = *change.Credential
+	case change.Revoke != "":
+		delete(l.Credentials, change.Revoke)
+	case change.Remember != nil:
+		l.requests.add(*change.Remember)
+	case change.Prune != 0:
+		if l.History != nil {
+			l.History.forgetBefore(change.Prune)
+		}
+	default:
+		return model.Errorf(model.NewerFormat, "the log holds a kind of change that this covey does not know; install a newer covey")
+	}
+	return nil
+}
+
+func (l *Ledger) putNode(node model.Node) {
+	old := l.Nodes[node.ID]
+	if old == nil || node.State == model.NodeRemoved ||
+		old.Offer.Address != node.Offer.Address || old.Offer.Name != node.Offer.Name {
+		l.RosterVersion++
+	}
+	l.LastNode = max(l.LastNode, node.ID)
+	l.indexNode(node)
+}
+
+func (l *Ledger) putCluster(cluster model.Cluster) {
+	l.Cluster = cluster
+	l.RosterVersion++
+	if first := cluster.Generation.FirstJob; first > l.LastJob {
+		l.LastJob = first - 1
+	}
+	if first := cluster.Generation.FirstContainer; first > l.LastContainer {
+		l.LastContainer = first - 1
+	}
+	if l.History != nil {
+		l.History.trim(cluster.Settings.Retention)
+	}
+}
+
+func (l *Ledger) submit(submit *Submit) error {
+	job := submit.Job
+	if job.ID <= l.LastJob {
+		return fmt.Errorf("job id %d was used before", job.ID)
+	}
+	for _, content := range submit.Blobs {
+		digest := model.DigestOf(content)
+		l.blobs[digest] = blob{content: content, users: l.blobs[digest].users}
+	}
+	l.LastJob, l.Jobs[job.ID] = job.ID, job.Clone()
+	l.useBlobs(job, 1)
+	return nil
+}
+
+func (l *Ledger) grant(container model.Container) error {
+	job, host := l.Jobs[container.Job], l.Nodes[container.Node]
+	if job == nil || host == nil || container.ID <= l.LastContainer ||
+		container.Ask < 0 || container.Ask >= len(job.Asks) || !job.Asks[container.Ask].Pending.Has(container.Task) {
+		return fmt.Errorf("container %d is not new, or not for a pending task on a known node", container.ID)
+	}
+	ask := &job.Asks[container.Ask]
+	if _, fits := host.Room.Fit(ask.Shape); !fits {
+		return fmt.Errorf("container %d does not fit on node %d", container.ID, host.ID)
+	}
+	ask.Pending.Cut(container.Task, container.Task)
+	delete(job.Tries, container.Task)
+	job.Tasks.Running++
+	if job.Started == 0 {
+		job.Started = container.Granted
+	}
+	put(&job.Hosts, host.ID, job.Hosts[host.ID])
+	l.LastContainer = container.ID
+	l.indexContainer(container)
+	return nil
+}
+
+func (l *Ledger) end(at model.Time, end *End) error {
+	exit := &end.Exit
+	container := l.Containers[exit.Container]
+	if container == nil || container.Job != end.Job {
+		return fmt.Errorf("container %d of job %d cannot end: it does not exist", exit.Container, end.Job)
+	}
+	job, host := l.Jobs[container.Job], l.Nodes[container.Node]
+	host.Room.Release(l.Shape(container), container.Devices)
+	delete(host.containers, container.ID)
+	delete(l.byJob[job.ID], container.ID)
+	delete(l.Containers, container.ID)
+
+	job.Tasks.Running--
+	job.Hosts[host.ID] = max(job.Hosts[host.ID], exit.LogEnd)
+	job.Usage.CPUTime += exit.Usage.CPUTime
+	job.Usage.PeakMemory = max(job.Usage.PeakMemory, exit.Usage.PeakMemory)
+	if exit.Ending.Cause == model.CausePassedOver {
+		put(&job.PassedOver, host.ID, exit.Ending.Detail)
+	}
+	if end.Requeue != nil {
+		job.Asks[container.Ask].Pending.Restore(model.OneTask(container.Task))
+		if end.Requeue.Attempts > 0 {
+			put(&job.Tries, container.Task, *end.Requeue)
+		}
+		if end.Requeue.Attempts == container.Tries.Attempts {
+			job.Requeues++
+		}
+		return nil
+	}
+	settle(job, container.Task, 1, exit.Ending)
+	if l.History != nil {
+		l.History.addResult(job.ID, resultOf(container, exit, at))
+		l.History.trim(l.Cluster.Settings.Retention)
+	}
+	return nil
+}
+
+// settle counts tasks that ended alike, of which lowest has the lowest index.
+func settle(job *model.Job, lowest model.Task, count int64, ending model.Ending) {
+	switch ending.State() {
+	case model.Succeeded:
+		job.Tasks.Succeeded += count
+	case model.Cancelled:
+		job.Tasks.Cancelled += count
+	default:
+		job.Tasks.Failed += count
+		if job.Failure == nil || lowest < job.Failure.Task {
+			job.Failure = &model.TaskEnding{Task: lowest, Ending: ending}
+		}
+	}
+}
+
+func (l *Ledger) stop(id model.ContainerID) error {
+	container := l.Containers[id]
+	if container == nil {
+		return fmt.Errorf("container %d cannot stop: it does not exist", id)
+	}
+	container.Stopping = true
+	return nil
+}
+
+func (l *Ledger) drop(drop *Drop) error {
+	job := l.Jobs[drop.Job]
+	if job == nil {
+		return fmt.Errorf("job %d cannot drop tasks: it is not live", drop.Job)
+	}
+	into := &job.Stranded
+	if drop.Ending.State() == model.Cancelled {
+		into = &job.Dropped
+	}
+	for i := range job.Asks {
+		if dropped := job.Asks[i].Pending.Cut(drop.First, drop.Last); len(dropped) > 0 {
+			settle(job, dropped[0].First, dropped.Count(), drop.Ending)
+			into.Restore(dropped)
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) mark(mark *Mark) error {
+	job := l.Jobs[mark.Job]
+	if job == nil {
+		return fmt.Errorf("job %d cannot be marked: it is not live", mark.Job)
+	}
+	job.Cancelled, job.Held = mark.Cancelled, mark.Held
+	return nil
+}
+
+// keptCommandBytes bounds the command of a finished job, and with it the size of the history.
+const keptCommandBytes = 1024
+
+func (l *Ledger) finish(at model.Time, id model.JobID) error {
+	job := l.Jobs[id]
+	if job == nil || job.Tasks.Running > 0 || job.Tasks.Pending() > 0 {
+		return fmt.Errorf("job %d cannot finish: it is not live, or has tasks left", id)
+	}
+	l.useBlobs(job, -1)
+	delete(l.Jobs, id)
+	delete(l.byJob, id)
+	job.Ended, job.Tries = at, nil
+	job.Spec.Script, job.Spec.Environment = "", ""
+	size := 0
+	for i, word := range job.Spec.Command {
+		if size += len(word) + 1; size > keptCommandBytes {
+			job.Spec.Command = append(slices.Clone(job.Spec.Command[:i]), "...")
+			break
+		}
+	}
+	if l.History != nil {
+		l.History.addJob(job)
+		l.History.trim(l.Cluster.Settings.Retention)
+	}
+	return nil
+}
+
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}

@@ -1,0 +1,54 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Audit recounts the books from the containers and reports what does not add up.
+func (l *Ledger) Audit() error {
+	var faults []error
+	for _, host := range l.Nodes {
+		faults = append(faults, l.auditHost(host))
+	}
+	for _, job := range l.Jobs {
+		faults = append(faults, l.auditJob(job))
+	}
+	return errors.Join(faults...)
+}
+
+func (l *Ledger) auditHost(host *Host) error {
+	room := model.NewRoom(&host.Offer)
+	for _, container := range l.OnNode(host.ID) {
+		room.Book(l.Shape(container), container.Devices)
+	}
+	if room.CPU != host.Room.CPU || room.Memory != host.Room.Memory {
+		return fmt.Errorf("node %d: the free room on the books is not what its containers leave", host.ID)
+	}
+	return nil
+}
+
+func (l *Ledger) auditJob(job *model.Job) error {
+	var pending int64
+	for _, ask := range job.Asks {
+		pending += ask.Pending.Count()
+	}
+	running := map[model.Task]bool{}
+	for _, container := range l.OfJob(job.ID) {
+		if running[container.Task] || job.Asks[container.Ask].Pending.Has(container.Task) {
+			return fmt.Errorf("task %d.%d is in two places", job.ID, container.Task)
+		}
+		running[container.Task] = true
+	}
+	if pending != job.Tasks.Pending() || int64(len(running)) != job.Tasks.Running {
+		return fmt.Errorf("job %d counts %+v but has %d pending and %d running", job.ID, job.Tasks, pending, len(running))
+	}
+	for _, digest := range []model.Digest{job.Spec.Script, job.Spec.Environment} {
+		if model.DigestOf(l.Blob(digest)) != digest {
+			return fmt.Errorf("job %d has lost its script or environment", job.ID)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package ledger
+
+import "github.com/covey-sched/covey/sched/model"
+
+// Batch is one log entry.
+type Batch struct {
+	Format int
+	// Takeover starts a new epoch. Any other batch counts only if it is the next of the current epoch.
+	Takeover        bool
+	Epoch, Sequence uint64
+	Changes         []Change
+}
+
+// Change is one decision. Exactly one field besides At is set. Apply copies
+// what it keeps, so a change may be encoded after it was applied.
+type Change struct {
+	At model.Time
+
+	Submit *Submit
+	Grant  *model.Container
+	End    *End
+	// Stop asks a container to end; it holds its resources until it has.
+	Stop model.ContainerID
+	Drop *Drop
+	Mark *Mark
+	// Finish moves a job with no task left into the history.
+	Finish model.JobID
+
+	Node       *model.Node
+	Cluster    *model.Cluster
+	Credential *model.Credential
+	Revoke     model.Digest
+	Remember   *Request
+	// Prune forgets the jobs that ended before this time.
+	Prune model.Time
+}
+
+// Submit adds a job, with those of its blobs that the ledger lacks.
+type Submit struct {
+	Job   *model.Job
+	Blobs [][]byte
+}
+
+// End removes a container.
+type End struct {
+	Job  model.JobID
+	Exit model.Exit
+	// Requeue, if set, makes the task pending again with this past. Otherwise Exit is its result.
+	Requeue *model.Tries
+}
+
+// Drop ends a job's pending tasks from First to Last.
+type Drop struct {
+	Job         model.JobID
+	First, Last model.Task
+	Ending      model.Ending
+}
+
+// Mark sets a job's flags.
+type Mark struct {
+	Job       model.JobID
+	Cancelled bool
+	Held      string
+}

@@ -1,0 +1,145 @@
+package ledger
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// record is one frame of a snapshot. The first holds Format and Head, the last End.
+type record struct {
+	Format     int
+	Head       *Head
+	Credential *model.Credential
+	Node       *model.Node
+	Blob       []byte
+	Job        *model.Job
+	Container  *model.Container
+	Requests   []Request
+	Finished   *model.Job
+	ResultsOf  model.JobID
+	Results    *block
+	End        bool
+}
+
+// Snapshot is a ledger at one moment. It can be written while the ledger moves on.
+type Snapshot struct {
+	live     *Ledger
+	finished []*model.Job
+	results  map[model.JobID][]block
+}
+
+// Snapshot captures the ledger, which must keep history.
+func (l *Ledger) Snapshot() *Snapshot {
+	results := make(map[model.JobID][]block, len(l.History.results))
+	for id, blocks := range l.History.results {
+		results[id] = slices.Clone(blocks)
+	}
+	return &Snapshot{live: l.WorkingCopy(), finished: slices.Clone(l.History.ended), results: results}
+}
+
+// Write encodes the snapshot.
+func (s *Snapshot) Write(w io.Writer) error {
+	out := bufio.NewWriterSize(w, int(256*model.KiB))
+	var err error
+	write := func(r record) {
+		if err == nil {
+			err = model.WriteFrame(out, &r)
+		}
+	}
+	l := s.live
+	write(record{Format: model.Format, Head: &l.Head})
+	for _, credential := range l.Credentials {
+		write(record{Credential: &credential})
+	}
+	for _, host := range l.Nodes {
+		write(record{Node: &host.Node})
+	}
+	for _, b := range l.blobs {
+		write(record{Blob: b.content})
+	}
+	for _, job := range l.Jobs {
+		write(record{Job: job})
+	}
+	for _, container := range l.Containers {
+		write(record{Container: container})
+	}
+	for ids := range slices.Chunk(l.requests.order, 1024) {
+		chunk := make([]Request, len(ids))
+		for i, id := range ids {
+			chunk[i] = Request{ID: id, Outcome: l.requests.outcomes[id]}
+		}
+		write(record{Requests: chunk})
+	}
+	for _, job := range s.finished {
+		write(record{Finished: job})
+	}
+	for id, blocks := range s.results {
+		for i := range blocks {
+			write(record{ResultsOf: id, Results: &blocks[i]})
+		}
+	}
+	write(record{End: true})
+	return errors.Join(err, out.Flush())
+}
+
+// Read decodes what Snapshot.Write wrote.
+func Read(r io.Reader) (*Ledger, error) {
+	frames := model.NewFrameReader(r)
+	var first record
+	if err := frames.Read(&first); err != nil {
+		return nil, fmt.Errorf("reading the snapshot's head: %w", err)
+	}
+	if err := model.CheckFormat("the snapshot", first.Format); err != nil {
+		return nil, err
+	}
+	if first.Head == nil {
+		return nil, errors.New("the snapshot has no head")
+	}
+	l := New()
+	l.Head = *first.Head
+	for {
+		var next record
+		if err := frames.Read(&next); err != nil {
+			return nil, fmt.Errorf("reading the snapshot: %w", err)
+		}
+		if next.End {
+			return l, nil
+		}
+		if err := l.load(&next); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (l *Ledger) load(r *record) error {
+	switch {
+	case r.Credential != nil:
+		l.Credentials[r.Credential.Secret] = *r.Credential
+	case r.Node != nil:
+		l.indexNode(*r.Node)
+	case r.Blob != nil:
+		l.blobs[model.DigestOf(r.Blob)] = blob{content: r.Blob}
+	case r.Job != nil:
+		l.Jobs[r.Job.ID] = r.Job
+		l.useBlobs(r.Job, 1)
+	case r.Container != nil && l.Jobs[r.Container.Job] != nil && l.Nodes[r.Container.Node] != nil:
+		l.indexContainer(*r.Container)
+	case r.Requests != nil:
+		for _, request := range r.Requests {
+			l.requests.add(request)
+		}
+	case r.Finished != nil:
+		l.History.addJob(r.Finished)
+	case r.Results != nil:
+		l.History.results[r.ResultsOf] = append(l.History.results[r.ResultsOf], *r.Results)
+		l.History.count += r.Results.Count
+	default:
+		return errors.New("the snapshot holds a record that makes no sense")
+	}
+	return nil
+}

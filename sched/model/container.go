@@ -1,0 +1,103 @@
+package model
+
+import "time"
+
+// ContainerID is a container's number. Numbers are never used twice, even across generations.
+type ContainerID uint64
+
+// Container is one attempt of a task, holding its ask's shape on a node.
+type Container struct {
+	ID   ContainerID
+	Job  JobID
+	Ask  int
+	Task Task
+	// Tries includes this attempt.
+	Tries Tries
+	Node  NodeID
+	// Keeper is the only incarnation that may start it.
+	Keeper   Incarnation
+	Devices  Devices
+	Granted  Time
+	Stopping bool
+}
+
+// Cause is why a container ended.
+type Cause uint8
+
+// The causes. The zero value is not success, so that a missing one is never taken for it.
+const (
+	CauseUnknown Cause = iota
+	CauseExit
+	CauseSignal
+	CauseOutOfMemory
+	CauseTimeLimit
+	CauseNotFound
+	CauseCannotStart
+	CauseCancelled
+	CauseLogLimit
+	CauseProcessLimit
+	// CauseNodeLost: nobody knows how far it came.
+	CauseNodeLost
+	// CauseNodeDown: it was stopped together with its node.
+	CauseNodeDown
+	// CausePassedOver: it never started, since the node lacks the job's folder or account.
+	CausePassedOver
+	// CauseNotStarted: it never started, through no fault of the job.
+	CauseNotStarted
+)
+
+var causeNames = [...]string{
+	"unknown", "exit code", "signal", "out of memory", "time limit", "command not found", "cannot start", "cancelled",
+	"log limit", "process limit", "node lost", "node stopped", "no suitable node", "not started",
+}
+
+func (c Cause) String() string {
+	if int(c) >= len(causeNames) {
+		c = CauseUnknown
+	}
+	return causeNames[c]
+}
+
+// Ending is how a container or a task ended.
+type Ending struct {
+	Cause Cause
+	// Code is the process's exit code, or 128 plus the signal that ended it.
+	Code   int
+	Detail string
+}
+
+// State returns the final state of a task that ended this way.
+func (e Ending) State() State {
+	switch {
+	case e.Cause == CauseExit && e.Code == 0:
+		return Succeeded
+	case e.Cause == CauseCancelled:
+		return Cancelled
+	}
+	return Failed
+}
+
+// ExitCode is Code, except that only success gives zero.
+func (e Ending) ExitCode() int {
+	if e.Code == 0 && e.State() != Succeeded {
+		return 1
+	}
+	return e.Code
+}
+
+// Usage is what a container consumed.
+type Usage struct {
+	CPUTime    time.Duration
+	PeakMemory Bytes
+}
+
+// Exit is the report of a container's end.
+type Exit struct {
+	Container ContainerID
+	Ending    Ending
+	Usage     Usage
+	// LogEnd is a length of the job's log on the node that covers all of this container's output.
+	LogEnd int64
+	// Scratch is the folder on the node in which the task left files.
+	Scratch string
+}

@@ -1,0 +1,162 @@
+package model
+
+import (
+	"crypto/sha256"
+	"maps"
+	"slices"
+	"time"
+)
+
+// JobID is a job's number.
+type JobID uint64
+
+// User is an account. A node runs a job only where both fields match.
+type User struct {
+	Name string
+	UID  uint32
+}
+
+// Digest names a script or an environment, which the ledger stores once. Empty means none.
+type Digest string
+
+// DigestOf returns the name of content.
+func DigestOf(content []byte) Digest {
+	if len(content) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256(content)
+	return Digest(sum[:])
+}
+
+// Spec says how a job's tasks run. It never changes.
+type Spec struct {
+	Name string
+	// Command is the program and its arguments; with a Script, the script's name and arguments.
+	Command []string
+	Script  Digest
+	// Environment names NAME=VALUE entries, each ended by a NUL.
+	Environment Digest
+	// Workdir is empty if each task gets a scratch folder.
+	Workdir   string
+	Output    string
+	Error     string
+	Umask     uint32
+	TimeLimit time.Duration
+	// Array is empty unless the job was submitted as one.
+	Array        TaskSet
+	Priority     int32
+	NoRequeue    bool
+	WaitForNodes bool
+}
+
+// Ask is a wish for one container of a shape for each pending task. No task is in two asks.
+type Ask struct {
+	Shape Resources
+	// Priority orders the asks of one job.
+	Priority int32
+	// Group, unless zero, ties asks together: all their tasks are granted at once or none is.
+	Group   uint32
+	Pending TaskSet
+}
+
+// Tries is the past of a task that has been granted before.
+type Tries struct {
+	// Attempts counts the times it may have started.
+	Attempts uint32
+	// Losses counts those that were lost with their node.
+	Losses uint32
+}
+
+// Counts sums a job's tasks up.
+type Counts struct{ Total, Running, Succeeded, Failed, Cancelled int64 }
+
+// Pending returns the number of tasks that wait for a container.
+func (c Counts) Pending() int64 { return c.Total - c.Running - c.Succeeded - c.Failed - c.Cancelled }
+
+// TaskEnding is how one task ended.
+type TaskEnding struct {
+	Task   Task
+	Ending Ending
+}
+
+// Job is one submission, however many tasks it has.
+type Job struct {
+	ID    JobID
+	Owner User
+	Spec  Spec
+	Asks  []Ask
+	// AtOnce, unless zero, bounds the tasks running at one time.
+	AtOnce int64
+
+	Submitted, Started, Ended Time
+	Tasks                     Counts
+	// Held says why no further task may start.
+	Held      string
+	Cancelled bool
+	// Failure is that of the lowest failed task.
+	Failure *TaskEnding
+	// Tasks that end while pending have no result: Dropped ones were cancelled, and Stranded ones failed.
+	Dropped, Stranded TaskSet
+	// Tries has an entry for each pending task that was requeued.
+	Tries    map[Task]Tries
+	Requeues int64
+	// PassedOver says why nodes turned out to be unable to run this job.
+	PassedOver map[NodeID]string
+	// Hosts has every node that was granted a task, with the known length of the job's log there.
+	Hosts map[NodeID]int64
+	// Usage sums the CPU time, and takes the largest peak, of the attempts that ended.
+	Usage Usage
+}
+
+// Clone returns a copy that shares only what never changes.
+func (j *Job) Clone() *Job {
+	clone := *j
+	clone.Asks = slices.Clone(j.Asks)
+	for i := range clone.Asks {
+		clone.Asks[i].Pending = slices.Clone(j.Asks[i].Pending)
+	}
+	clone.Dropped, clone.Stranded = slices.Clone(j.Dropped), slices.Clone(j.Stranded)
+	clone.Tries, clone.PassedOver, clone.Hosts = maps.Clone(j.Tries), maps.Clone(j.PassedOver), maps.Clone(j.Hosts)
+	return &clone
+}
+
+// AllTasks returns the tasks that the job was submitted with.
+func (j *Job) AllTasks() TaskSet {
+	if j.Spec.Array == nil {
+		return OneTask(1)
+	}
+	return j.Spec.Array
+}
+
+// State is the state of a job or a task, as users see it.
+type State string
+
+// The states of jobs and tasks.
+const (
+	Held      State = "held"
+	Pending   State = "pending"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Ended reports whether s is final.
+func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// State sums the job up.
+func (j *Job) State() State {
+	switch {
+	case j.Ended == 0 && j.Tasks.Running > 0:
+		return Running
+	case j.Ended == 0 && j.Held != "":
+		return Held
+	case j.Ended == 0:
+		return Pending
+	case j.Tasks.Failed > 0 && !j.Cancelled:
+		return Failed
+	case j.Tasks.Cancelled > 0 || j.Cancelled:
+		return Cancelled
+	}
+	return Succeeded
+}

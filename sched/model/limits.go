@@ -1,0 +1,59 @@
+package model
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Limits on what users send. docs/limits.md lists them.
+const (
+	MaxScript      = 1 * MiB
+	MaxEnvironment = 1 * MiB
+	MaxCommand     = 256 * KiB
+	MaxRequest     = 4 * MiB
+	// MaxString is the kernel's limit on one argument or variable (MAX_ARG_STRLEN, less its NUL).
+	MaxString = 128*KiB - 1
+	// MinMemory leaves room for the kernel's own pages while a process starts.
+	MinMemory = 4 * MiB
+
+	MaxArrayTasks  = 100_000_000
+	MaxArrayRanges = 10_000
+	MaxTaskIndex   = 1<<31 - 1
+	MaxLiveJobs    = 1_000_000
+	MaxNameBytes   = 128
+	MaxPathBytes   = 4095
+	// MaxNamed bounds labels, named resources and the devices of one resource.
+	MaxNamed = 256
+)
+
+var identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+
+// CheckIdentifier accepts the names of nodes, racks, labels, resources and devices.
+func CheckIdentifier(what, name string) error {
+	if len(name) > 64 || !identifier.MatchString(name) {
+		return Errorf(Invalid, "%s %.80q must be 1 to 64 letters, digits, '_', '.' or '-'", what, name)
+	}
+	return nil
+}
+
+// CheckText accepts a short line of printable text, such as a job's name.
+func CheckText(what, text string) error {
+	if len(text) > MaxNameBytes {
+		return Errorf(TooLarge, "%s has %d bytes; the limit is %d", what, len(text), MaxNameBytes)
+	}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return Errorf(Invalid, "%s %q must be printable text on one line", what, text)
+	}
+	return nil
+}
+
+// ResourceName returns the one spelling of a named resource.
+func ResourceName(given string) (string, error) {
+	name := strings.ToLower(given)
+	if name == "cpu" || name == "cpus" || name == "memory" || name == "mem" {
+		return "", Errorf(Invalid, "%q is not a named resource; use --cpus or --memory", given)
+	}
+	return name, CheckIdentifier("the resource name", name)
+}

@@ -1,0 +1,51 @@
+package model
+
+// NodeID is a node's number in the ledger. Numbers are never used twice.
+type NodeID uint32
+
+// Key is the fingerprint of a node's public key, which is its identity.
+type Key string
+
+// Incarnation names one life of a node's keeper.
+type Incarnation uint64
+
+// NodeState is what the ledger holds about a node's fitness. Whether it can be
+// reached just now is known only to the leader's loop.
+type NodeState uint8
+
+// The states of a node.
+const (
+	NodeReady NodeState = iota
+	NodeUnhealthy
+	NodeLost
+	// NodeRemoved is final. The record stays so that history can name the node.
+	NodeRemoved
+)
+
+func (s NodeState) String() string { return [...]string{"ready", "unhealthy", "lost", "removed"}[s] }
+
+// Offer is what a node says of itself.
+type Offer struct {
+	Name      string
+	Rack      string
+	Address   string
+	Release   string
+	Arch      string
+	Isolation string
+	// Format is the newest that the node reads; changes of a later one must wait for it.
+	Format   int
+	Labels   map[string]string
+	Capacity Resources
+	Devices  Devices
+}
+
+// Node is a member of the cluster. Its maps are never changed in place.
+type Node struct {
+	ID     NodeID
+	Key    Key
+	Offer  Offer
+	Keeper Incarnation
+	State  NodeState
+	// Reason says why State is not NodeReady.
+	Reason string
+}
