@@ -1,0 +1,88 @@
+package keeper
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/covey-sched/covey/agent/tasklog"
+)
+
+func (c *container) tmpDir() string {
+	return filepath.Join(workDir(c.keeper.dir), strconv.FormatUint(uint64(c.ID), 10))
+}
+
+// scriptPath keeps the extension, which some interpreters need.
+func (c *container) scriptPath() string {
+	extension := filepath.Ext(c.job.Spec.Command[0])
+	if len(extension) > 16 {
+		extension = ""
+	}
+	return c.tmpDir() + "-script" + extension
+}
+
+// scratchDir is the same for each attempt on a node, so a task that is run again finds its files.
+func (c *container) scratchDir() string {
+	name := tasklog.Name(c.Job, c.job.Submitted) + "." + strconv.FormatInt(int64(c.Task), 10)
+	return filepath.Join(scratchDir(c.keeper.dir), name)
+}
+
+// makeFolders makes what the keeper provides, and returns the folder to run in.
+func (c *container) makeFolders() (workdir string, err error) {
+	give := func(path string, err error) error {
+		if err != nil && !errors.Is(err, fs.ErrExist) || int(c.job.Account.UID) == os.Geteuid() {
+			return ignoreExisting(err)
+		}
+		return os.Lchown(path, int(c.job.Account.UID), int(c.job.Account.GID))
+	}
+	err = give(c.tmpDir(), os.Mkdir(c.tmpDir(), 0o700))
+	if err == nil && c.job.Script != nil {
+		err = give(c.scriptPath(), os.WriteFile(c.scriptPath(), c.job.Script, 0o700))
+	}
+	if workdir = c.job.Spec.Workdir; err == nil && workdir == "" {
+		workdir = c.scratchDir()
+		err = give(workdir, os.Mkdir(workdir, 0o700))
+	}
+	return workdir, err
+}
+
+func ignoreExisting(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// removeFolders returns the scratch folder if the task left files in it, which are kept.
+func (c *container) removeFolders() (scratch string) {
+	removeTree(c.tmpDir())
+	if c.job.Script != nil {
+		removeTree(c.scriptPath())
+	}
+	if c.job.Spec.Workdir == "" && errors.Is(syscall.Rmdir(c.scratchDir()), fs.ErrExist) {
+		return c.scratchDir()
+	}
+	return ""
+}
+
+func removeTree(path string) {
+	if syscall.Rmdir(path) == nil || os.RemoveAll(path) == nil {
+		return
+	}
+	// Without root, folders that the task made read-only are in the way.
+	if os.Geteuid() != 0 {
+		_ = filepath.WalkDir(path, func(each string, entry fs.DirEntry, _ error) error {
+			if entry != nil && entry.IsDir() {
+				_ = os.Chmod(each, 0o700)
+			}
+			return nil
+		})
+	}
+	if err := os.RemoveAll(path); err != nil {
+		slog.Warn("removing a container's folder", "error", err)
+	}
+}

@@ -1,0 +1,74 @@
+package keeper
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/covey-sched/covey/agent/wire"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// job is a wire.Job with what its containers share worked out once.
+type job struct {
+	*wire.Job
+	environment []string
+	path        string
+}
+
+// perContainer are the variables that container.environment sets, besides COVEY_RESOURCE_*.
+var perContainer = []string{"COVEY_TASK", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_TOKEN", "TMPDIR", "PWD"}
+
+func newJob(sent *wire.Job) *job {
+	variables := map[string]string{"PATH": defaultPath, "HOME": sent.Account.Home, "USER": sent.Account.Name, "LOGNAME": sent.Account.Name}
+	for entry := range strings.SplitSeq(string(sent.Environment), "\x00") {
+		if name, value, ok := strings.Cut(entry, "="); ok && !slices.Contains(perContainer, name) {
+			variables[name] = value
+		}
+	}
+	maps.Copy(variables, map[string]string{
+		"COVEY_JOB": strconv.FormatUint(uint64(sent.ID), 10), "COVEY_NODE": sent.Node, "COVEY_RACK": sent.Rack,
+		"COVEY_SOCKET": sent.Socket, "COVEY_DIR": filepath.Dir(sent.Socket),
+	})
+	// Last on the path, so that `covey` works inside the job and hides nothing.
+	if dir := filepath.Dir(sent.Program); !slices.Contains(filepath.SplitList(variables["PATH"]), dir) {
+		variables["PATH"] += string(os.PathListSeparator) + dir
+	}
+	j := &job{Job: sent, path: variables["PATH"]}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		j.environment = append(j.environment, name+"="+variables[name])
+	}
+	return j
+}
+
+func (c *container) environment(workdir string) []string {
+	environment := append(slices.Clip(c.job.environment),
+		"COVEY_TASK="+strconv.FormatInt(int64(c.Task), 10), "COVEY_ATTEMPT="+strconv.FormatUint(uint64(c.Attempt), 10),
+		"COVEY_CPUS="+c.CPU.String(), "COVEY_TOKEN="+c.Token, "TMPDIR="+c.tmpDir(), "PWD="+workdir)
+	for resource, names := range c.Devices {
+		variable := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(resource))
+		environment = append(environment, "COVEY_RESOURCE_"+variable+"="+strings.Join(names, ","))
+	}
+	return environment
+}
+
+// outputPath expands a pattern of --output or --error.
+func (c *container) outputPath(pattern, workdir string) string {
+	path := strings.NewReplacer(
+		"{job}", strconv.FormatUint(uint64(c.Job), 10), "{task}", strconv.FormatInt(int64(c.Task), 10),
+		"{name}", strings.ReplaceAll(c.job.Spec.Name, "/", "_"),
+	).Replace(pattern)
+	return inFolder(workdir, path)
+}
+
+// inFolder does not clean the path, which would change the meaning of ".." after a symbolic link.
+func inFolder(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}

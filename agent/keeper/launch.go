@@ -1,0 +1,211 @@
+package keeper
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/covey-sched/covey/agent/tasklog"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// The exit codes that shells give.
+const (
+	codeCannotRun = 126
+	codeNotFound  = 127
+)
+
+// refusal is a launch that failed because of the job. Any other error is the node's fault.
+type refusal struct{ model.Ending }
+
+func (r *refusal) Error() string { return r.Detail }
+
+func refuse(cause model.Cause, code int, format string, args ...any) error {
+	return &refusal{model.Ending{Cause: cause, Code: code, Detail: fmt.Sprintf("%.400s", fmt.Sprintf(format, args...))}}
+}
+
+// errNoLease has a launch tried again after the next renewal.
+var errNoLease = errors.New("no lease")
+
+// launch starts the container's first process. It runs on a launch thread.
+func (c *container) launch(workdir string) error {
+	unix.Umask(int(c.job.Spec.Umask & 0o077))
+	var program string
+	var argv []string
+	files := [3]int{-1, -1, -1}
+	defer func() {
+		for _, fd := range files {
+			if fd >= 0 {
+				_ = unix.Close(fd)
+			}
+		}
+	}()
+	err := asUser(&c.job.Account, func() (err error) {
+		if err = c.checkFolders(workdir); err == nil {
+			err = c.openStreams(workdir, &files)
+		}
+		if err == nil {
+			program, argv, err = c.resolveCommand(workdir)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if c.keeper.mayLaunch() != nil {
+		return errNoLease
+	}
+	environment := c.environment(workdir)
+	pid, err := c.group.Spawn(func(sys *syscall.SysProcAttr) (int, error) {
+		sys.Setsid, sys.Pdeathsig = true, syscall.SIGKILL
+		if user := &c.job.Account; int(user.UID) != os.Geteuid() {
+			sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
+		}
+		attributes := &syscall.ProcAttr{Dir: workdir, Env: environment, Sys: sys, Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])}}
+		pid, err := c.keeper.launcher.fork(program, argv, attributes, c.died)
+		if errors.Is(err, syscall.ENOEXEC) && isText(program) { // as shells do for a script without #!
+			pid, err = c.keeper.launcher.fork("/bin/sh", append([]string{"sh", program}, argv[1:]...), attributes, c.died)
+		}
+		return pid, explainExec(program, err)
+	})
+	if err == nil {
+		c.rankForOOM([]int{pid})
+	}
+	return err
+}
+
+// isText looks only at a file that the kernel has just agreed the user may execute.
+func isText(path string) bool {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 80)
+	size, _ := file.Read(head)
+	return !bytes.Contains(head[:size], []byte{0})
+}
+
+func explainExec(program string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.ENOENT):
+		return refuse(model.CauseNotFound, codeNotFound, "the interpreter that %s names is missing (or its #! line ends in CRLF)", program)
+	}
+	return refuse(model.CauseCannotStart, codeCannotRun, "%s: %v", program, err)
+}
+
+func (c *container) checkFolders(workdir string) error {
+	var info unix.Stat_t
+	// The dot makes it fail for a file, and for a folder that the user may not enter.
+	if err := unix.Stat(workdir+"/.", &info); errors.Is(err, unix.ENOENT) {
+		return refuse(model.CausePassedOver, 0, "the folder %s does not exist", workdir)
+	} else if err != nil && c.job.Spec.Workdir != "" {
+		return refuse(model.CausePassedOver, 0, "the folder %s cannot be entered: %v", workdir, err)
+	}
+	if err := unix.Stat(c.tmpDir(), &info); err != nil {
+		return refuse(model.CausePassedOver, 0, "%s cannot pass through the folders above the node's data folder", c.job.Account.Name)
+	}
+	return nil
+}
+
+// openStreams runs as the user, who thus owns the pipes and may open /dev/stdout.
+func (c *container) openStreams(workdir string, files *[3]int) (err error) {
+	if files[0], err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		return fmt.Errorf("opening %s: %w", os.DevNull, err)
+	}
+	for stream, pattern := range []string{tasklog.Stdout: c.job.Spec.Output, tasklog.Stderr: c.job.Spec.Error} {
+		switch {
+		case stream == 0:
+		case pattern == "":
+			files[stream], err = c.capture(tasklog.Stream(stream))
+		default:
+			files[stream], err = openOutput(c.outputPath(pattern, workdir))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func openOutput(path string) (int, error) {
+	// Not blocking, or a named pipe with no reader would hold the launch thread.
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+	fd, err := unix.Open(path, flags, 0o666)
+	if errors.Is(err, unix.ENOENT) && os.MkdirAll(filepath.Dir(path), 0o777) == nil {
+		fd, err = unix.Open(path, flags, 0o666)
+	}
+	if err != nil {
+		return -1, refuse(model.CauseCannotStart, 0, "the output file %s cannot be opened: %v", path, err)
+	}
+	return fd, unix.SetNonblock(fd, false)
+}
+
+func (c *container) resolveCommand(workdir string) (program string, argv []string, err error) {
+	argv = c.job.Spec.Command
+	if c.job.Script != nil {
+		// Starting the interpreter directly works on a noexec disk, and cannot fail with ETXTBSY.
+		argv = append(append(interpreterOf(c.job.Script), c.scriptPath()), argv[1:]...)
+	}
+	candidates := []string{argv[0]}
+	if !strings.Contains(argv[0], "/") {
+		candidates = filepath.SplitList(c.job.path)
+		for i, dir := range candidates {
+			candidates[i] = cmp.Or(dir, ".") + "/" + argv[0]
+		}
+	}
+	for _, candidate := range candidates {
+		var info unix.Stat_t
+		candidate = inFolder(workdir, candidate)
+		if err := unix.Stat(candidate, &info); len(candidates) == 1 && errors.Is(err, unix.EACCES) {
+			return "", nil, explainExec(candidate, err)
+		} else if err != nil {
+			continue
+		}
+		if info.Mode&unix.S_IFMT == unix.S_IFREG && info.Mode&0o111 != 0 {
+			return candidate, argv, nil
+		}
+		program = cmp.Or(program, candidate)
+	}
+	if program != "" {
+		return "", nil, refuse(model.CauseCannotStart, codeCannotRun, "%s is not executable", program)
+	}
+	return "", nil, refuse(model.CauseNotFound, codeNotFound, "%s", argv[0])
+}
+
+// interpreterOf reads the #! line as Linux does: a program, and the rest as one argument.
+func interpreterOf(script []byte) []string {
+	first, _, _ := bytes.Cut(script, []byte("\n"))
+	line, ok := strings.CutPrefix(string(first), "#!")
+	if line = strings.Trim(line, " \t"); !ok || line == "" {
+		return []string{"/bin/sh"}
+	}
+	if at := strings.IndexAny(line, " \t"); at >= 0 {
+		return []string{line[:at], strings.TrimLeft(line[at:], " \t")}
+	}
+	return []string{line}
+}
+
+// rankForOOM puts containers before the node's own processes when memory runs
+// short, and first among them those that booked none.
+func (c *container) rankForOOM(pids []int) {
+	score := "1000"
+	if c.Memory > 0 {
+		score = "200"
+	}
+	for _, pid := range pids {
+		if fd, err := unix.Open(fmt.Sprintf("/proc/%d/oom_score_adj", pid), unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
+			_, _ = unix.Write(fd, []byte(score)) // it may have ended already
+			_ = unix.Close(fd)
+		}
+	}
+}
