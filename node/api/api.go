@@ -1,0 +1,51 @@
+// Package api holds the JSON types of covey's public API, version 1. docs/api.md lists the routes.
+package api
+
+import (
+	"net/http"
+	"path/filepath"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+const (
+	// DefaultPort carries everything, over TCP and UDP.
+	DefaultPort = "7420"
+	// RequestIDHeader names a request, so that sending it again acts once.
+	RequestIDHeader = "Idempotency-Key"
+	// DefaultQueue is the queue of every job.
+	DefaultQueue = "default"
+)
+
+// Socket returns where the node of a data folder listens for local clients.
+func Socket(dataDir string) string { return filepath.Join(dataDir, "covey.sock") }
+
+// Failure is the body of every response that is not a success.
+type Failure struct {
+	Error *model.Error `json:"error"`
+}
+
+// Empty is the body of a success that has nothing to say.
+type Empty struct{}
+
+// Status returns the HTTP status that goes with an error code.
+func Status(code model.Code) int {
+	switch code {
+	case model.Invalid:
+		return http.StatusBadRequest
+	case model.Unauthenticated:
+		return http.StatusUnauthorized
+	case model.Forbidden:
+		return http.StatusForbidden
+	case model.NotFound:
+		return http.StatusNotFound
+	case model.Conflict, model.NewerFormat:
+		return http.StatusConflict
+	case model.TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case model.NotLeader, model.Unavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusInternalServerError
+	}
+}

@@ -1,0 +1,74 @@
+package api
+
+import (
+	"time"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Node is a member of the cluster. Sizes are in bytes.
+type Node struct {
+	Name string `json:"name"`
+	Rack string `json:"rack"`
+	// State is ready, unhealthy, unreachable or lost.
+	State      string             `json:"state"`
+	Reason     string             `json:"reason,omitempty"`
+	Voter      bool               `json:"voter"`
+	Leader     bool               `json:"leader"`
+	CPUs       float64            `json:"cpus"`
+	Memory     model.Bytes        `json:"memory"`
+	Resources  map[string]float64 `json:"resources,omitempty"`
+	UsedCPUs   float64            `json:"used_cpus"`
+	UsedMemory model.Bytes        `json:"used_memory"`
+	Containers int                `json:"containers"`
+	Labels     map[string]string  `json:"labels,omitempty"`
+	Address    string             `json:"address"`
+	// Isolation is cgroup2, cgroup1 or process.
+	Isolation string `json:"isolation,omitempty"`
+	Arch      string `json:"arch,omitempty"`
+	Release   string `json:"release,omitempty"`
+}
+
+// Unreachable is the state of a node that has no link, until its lease runs out.
+const Unreachable = "unreachable"
+
+// TokenRequest asks for a token or an invitation.
+type TokenRequest struct {
+	// User, Admin and Note are for tokens; User is the caller unless given.
+	User  string `json:"user,omitempty"`
+	Admin bool   `json:"admin,omitempty"`
+	Note  string `json:"note,omitempty"`
+	// Uses is for invitations, and 1 unless given.
+	Uses    int    `json:"uses,omitempty"`
+	Expires string `json:"expires,omitempty"`
+}
+
+// TokenInfo describes a token or an invitation. Token is set only in the answer that creates it.
+type TokenInfo struct {
+	ID         string    `json:"id"`
+	Token      string    `json:"token,omitempty"`
+	Invitation bool      `json:"invitation,omitempty"`
+	Uses       int       `json:"uses,omitempty"`
+	User       string    `json:"user"`
+	Admin      bool      `json:"admin"`
+	Note       string    `json:"note,omitempty"`
+	Created    time.Time `json:"created"`
+	Expires    time.Time `json:"expires"`
+}
+
+// JoinRequest is sent by a new node, with an invitation as its token.
+type JoinRequest struct {
+	// Request is a certificate signing request in DER form.
+	Request []byte `json:"request"`
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	Root    bool   `json:"root"`
+	Format  int    `json:"format"`
+}
+
+// Joined makes a node a member.
+type Joined struct {
+	Certificate []byte `json:"certificate"`
+	Authority   []byte `json:"authority"`
+	Roster      []byte `json:"roster"`
+}

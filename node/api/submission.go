@@ -1,0 +1,184 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Submission describes a job. Only Command is required.
+type Submission struct {
+	Name string `json:"name,omitempty"`
+	// Command is the program and its arguments; with Script, the script's name and arguments.
+	Command []string          `json:"command"`
+	Script  []byte            `json:"script,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	// Workdir is an absolute path. Without it each task runs in a scratch folder.
+	Workdir string `json:"workdir,omitempty"`
+	Output  string `json:"output,omitempty"`
+	Error   string `json:"error,omitempty"`
+	// Umask is 0o077 unless given.
+	Umask *uint32 `json:"umask,omitempty"`
+
+	CPUs      *float64           `json:"cpus,omitempty"`
+	Memory    string             `json:"memory,omitempty"`
+	Resources map[string]float64 `json:"resources,omitempty"`
+	Time      string             `json:"time,omitempty"`
+	Array     string             `json:"array,omitempty"`
+
+	Priority     int32 `json:"priority,omitempty"`
+	NoRequeue    bool  `json:"no_requeue,omitempty"`
+	WaitForNodes bool  `json:"wait_for_nodes,omitempty"`
+}
+
+// Submitted answers a Submission.
+type Submitted struct {
+	ID model.JobID `json:"id"`
+}
+
+// Draft is a checked Submission in the scheduler's terms.
+type Draft struct {
+	Job                 *model.Job
+	Script, Environment []byte
+}
+
+// Draft checks the submission against every limit that does not depend on the cluster.
+func (s *Submission) Draft() (Draft, error) {
+	job := &model.Job{
+		Asks: []model.Ask{{Pending: model.OneTask(1)}},
+		Spec: model.Spec{
+			Name: s.Name, Command: s.Command, Workdir: s.Workdir, Output: s.Output, Error: s.Error,
+			Umask: *cmp.Or(s.Umask, new(uint32(0o077))), Priority: s.Priority, NoRequeue: s.NoRequeue, WaitForNodes: s.WaitForNodes,
+		},
+	}
+	var shapeErr, timeErr, arrayErr error
+	job.Asks[0].Shape, shapeErr = s.shape()
+	if s.Time != "" {
+		job.Spec.TimeLimit, timeErr = model.ParseDuration(s.Time)
+	}
+	if s.Array != "" {
+		job.Spec.Array, job.AtOnce, arrayErr = model.ParseArray(s.Array)
+		job.Asks[0].Pending = job.Spec.Array
+	}
+	environment, environmentErr := s.environment()
+	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkCommand(), s.checkPaths(), model.CheckText("the name", s.Name)); err != nil {
+		return Draft{}, err
+	}
+	if s.Name == "" {
+		if job.Spec.Name = path.Base(s.Command[0]); model.CheckText("", job.Spec.Name) != nil {
+			job.Spec.Name = "job"
+		}
+	}
+	return Draft{Job: job, Script: s.Script, Environment: environment}, nil
+}
+
+func (s *Submission) shape() (shape model.Resources, err error) {
+	if shape.CPU, err = model.MilliOf(*cmp.Or(s.CPUs, new(1.0))); err != nil {
+		return shape, fmt.Errorf("cpus: %w", err)
+	}
+	if s.Memory != "" {
+		if shape.Memory, err = model.ParseBytes(s.Memory); err != nil {
+			return shape, err
+		}
+		if shape.Memory < model.MinMemory {
+			return shape, model.Errorf(model.Invalid, "memory of %s is too little to start a process; the least is %s", shape.Memory, model.MinMemory)
+		}
+	}
+	if len(s.Resources) > model.MaxNamed {
+		return shape, model.Errorf(model.TooLarge, "a job may name at most %d resources", model.MaxNamed)
+	}
+	shape.Named = map[string]model.Milli{}
+	for given, amount := range s.Resources {
+		name, err := model.ResourceName(given)
+		if err != nil {
+			return shape, err
+		}
+		if shape.Named[name], err = model.MilliOf(amount); err != nil {
+			return shape, fmt.Errorf("resource %s: %w", name, err)
+		}
+	}
+	return shape, nil
+}
+
+// checkString accepts what JSON carries unchanged and exec takes.
+func checkString(what, text string, limit model.Bytes) error {
+	if model.Bytes(len(text)) > limit {
+		return model.Errorf(model.TooLarge, "%s has %d bytes; the limit is %d", what, len(text), limit)
+	}
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		return model.Errorf(model.Invalid, "%s must be UTF-8 text without NUL bytes", what)
+	}
+	return nil
+}
+
+func (s *Submission) checkCommand() error {
+	if len(s.Command) == 0 || s.Command[0] == "" {
+		return model.Errorf(model.Invalid, "the job has no command")
+	}
+	if model.Bytes(len(s.Script)) > model.MaxScript {
+		return model.Errorf(model.TooLarge, "the script is larger than the limit of %s; keep its data in a file of its own", model.MaxScript)
+	}
+	var size model.Bytes
+	for i, word := range s.Command {
+		if err := checkString(fmt.Sprintf("word %d of the command", i+1), word, model.MaxString); err != nil {
+			return err
+		}
+		if size += model.Bytes(len(word)) + 1; size > model.MaxCommand {
+			return model.Errorf(model.TooLarge, "the command is longer than the limit of %s; put its arguments in a file", model.MaxCommand)
+		}
+	}
+	return nil
+}
+
+func (s *Submission) checkPaths() error {
+	if s.Workdir != "" && !path.IsAbs(s.Workdir) {
+		return model.Errorf(model.Invalid, "the workdir %q must be an absolute path", s.Workdir)
+	}
+	return cmp.Or(checkString("the workdir", s.Workdir, model.MaxPathBytes), checkPattern("output", s.Output), checkPattern("error", s.Error))
+}
+
+func checkPattern(what, pattern string) error {
+	if pattern == "" {
+		return nil
+	}
+	if err := checkString("the "+what+" path", pattern, model.MaxPathBytes); err != nil {
+		return err
+	}
+	fields := []string{"{job}", "{task}", "{name}"}
+	for _, field := range regexp.MustCompile(`\{\w*\}`).FindAllString(pattern, -1) {
+		if !slices.Contains(fields, field) {
+			return model.Errorf(model.Invalid, "the %s path has %s, but only {job}, {task} and {name} are filled in%s", what, field, model.Suggest(field, fields))
+		}
+	}
+	for _, own := range []string{"/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/"} {
+		if strings.HasPrefix(path.Clean(pattern), own) {
+			return model.Errorf(model.Invalid, "the %s path %s is not a file on the node; leave it out to get the stream from `covey run` or `covey logs`", what, pattern)
+		}
+	}
+	return nil
+}
+
+// environment is sorted, so that equal ones are stored once.
+func (s *Submission) environment() ([]byte, error) {
+	var block []byte
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		if name == "" || strings.Contains(name, "=") {
+			return nil, model.Errorf(model.Invalid, "%.80q is not the name of a variable", name)
+		}
+		entry := name + "=" + s.Env[name]
+		if checkString("", entry, model.MaxString) != nil {
+			return nil, fmt.Errorf("%w; unset it, or choose variables with --export", checkString(fmt.Sprintf("the variable %.80q", name), entry, model.MaxString))
+		}
+		if block = append(append(block, entry...), 0); model.Bytes(len(block)) > model.MaxEnvironment {
+			return nil, model.Errorf(model.TooLarge, "the environment is larger than the limit of %s; choose variables with --export", model.MaxEnvironment)
+		}
+	}
+	return block, nil
+}

@@ -1,0 +1,95 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/covey-sched/covey/node/api"
+)
+
+// Nodes lists the members. If none is the leader, the list comes from gossip.
+func (c *Client) Nodes(ctx context.Context) ([]api.Node, error) {
+	return call[[]api.Node](ctx, c, request{method: http.MethodGet, path: "nodes"})
+}
+
+// RemoveNode shuts a node out of the cluster for good.
+func (c *Client) RemoveNode(ctx context.Context, name string) error {
+	_, err := call[api.Empty](ctx, c, request{method: http.MethodDelete, path: "nodes/" + url.PathEscape(name)})
+	return err
+}
+
+// Invite makes an invitation for nodes.
+func (c *Client) Invite(ctx context.Context, wish api.TokenRequest) (api.TokenInfo, error) {
+	return call[api.TokenInfo](ctx, c, request{method: http.MethodPost, path: "invitations", body: wish})
+}
+
+// CreateToken makes a token for a remote user.
+func (c *Client) CreateToken(ctx context.Context, wish api.TokenRequest) (api.TokenInfo, error) {
+	return call[api.TokenInfo](ctx, c, request{method: http.MethodPost, path: "tokens", body: wish})
+}
+
+// Tokens lists the tokens and invitations that still work.
+func (c *Client) Tokens(ctx context.Context) ([]api.TokenInfo, error) {
+	return call[[]api.TokenInfo](ctx, c, request{method: http.MethodGet, path: "tokens"})
+}
+
+// RevokeToken ends a token or an invitation.
+func (c *Client) RevokeToken(ctx context.Context, id string) error {
+	_, err := call[api.Empty](ctx, c, request{method: http.MethodDelete, path: "tokens/" + url.PathEscape(id)})
+	return err
+}
+
+// Settings returns the cluster's.
+func (c *Client) Settings(ctx context.Context) (api.Settings, error) {
+	return call[api.Settings](ctx, c, request{method: http.MethodGet, path: "config"})
+}
+
+// Apply changes the settings that change gives, and returns all of them.
+func (c *Client) Apply(ctx context.Context, change api.Settings) (api.Settings, error) {
+	return call[api.Settings](ctx, c, request{method: http.MethodPatch, path: "config", body: change})
+}
+
+// Backup writes a copy of the cluster's state, which holds its keys, to w.
+func (c *Client) Backup(ctx context.Context, w io.Writer) error {
+	body, err := c.open(ctx, &request{method: http.MethodGet, path: "backup"})
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(w, body)
+	return err
+}
+
+// Down stops the client's own node, and returns once its containers have ended.
+func (c *Client) Down(ctx context.Context) error {
+	_, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodPost, path: "down", wait: 2 * time.Hour})
+	return err
+}
+
+// Recover makes the client's own node carry on as the one voter of a new generation.
+func (c *Client) Recover(ctx context.Context) error {
+	_, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodPost, path: "recover", wait: time.Hour})
+	return err
+}
+
+// Join asks the nodes that an invitation names, in turn, to admit a new one.
+func Join(ctx context.Context, invitation api.Token, wish api.JoinRequest) (api.Joined, error) {
+	var failures []error
+	for _, address := range invitation.Addresses {
+		c, err := Remote(address, invitation.String())
+		if err != nil {
+			return api.Joined{}, err
+		}
+		joined, err := call[api.Joined](ctx, c, request{method: http.MethodPost, path: "join", body: wish})
+		c.Close()
+		if !isUnreachable(err) && (err == nil || c.reached.Load()) {
+			return joined, err
+		}
+		failures = append(failures, err)
+	}
+	return api.Joined{}, errors.Join(failures...)
+}

@@ -1,0 +1,196 @@
+// Package leader is one term of office: the loop that decides on a working copy
+// of the ledger, proposes its decisions in batches, and acts on those that commit.
+package leader
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/covey-sched/covey/agent/watch"
+	"github.com/covey-sched/covey/consensus"
+	"github.com/covey-sched/covey/node/replica"
+	"github.com/covey-sched/covey/node/roster"
+	"github.com/covey-sched/covey/sched"
+	"github.com/covey-sched/covey/sched/ledger"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+const (
+	// maxInFlight entries commit at a time; what arrives meanwhile shares the next.
+	maxInFlight = 2
+	// A batch that has this many events or bytes takes no more, and one pass grants at most this many containers.
+	maxBatchEvents = 4096
+	maxBatchBytes  = 2 * model.MiB
+	maxBatchGrants = 4096
+
+	tickEvery = 250 * time.Millisecond
+)
+
+// ErrDeposed says that the term ended before a request's outcome was known.
+var ErrDeposed = model.Errorf(model.NotLeader, "the leader changed")
+
+// Config is what a leader needs of its node.
+type Config struct {
+	Self    model.NodeID
+	Log     *consensus.Log
+	Replica *replica.Replica
+	Book    *roster.Book
+	Logger  *slog.Logger
+}
+
+// Leader is a term of office. After any failed proposal it ends, and a new one starts from the committed ledger.
+type Leader struct {
+	Config
+	ctx      context.Context
+	resign   context.CancelFunc
+	began    time.Time
+	inbox    chan func()
+	watchers watch.Jobs
+	retend   chan struct{}
+
+	// The rest belongs to the loop.
+	sched *sched.Scheduler
+	// working is sched's ledger.
+	working         *ledger.Ledger
+	epoch, sequence uint64
+	open            batch
+	sessions        map[model.NodeID]*session
+	// told holds the sessions to which each live job has been sent.
+	told      map[model.JobID]map[*session]struct{}
+	leases    map[keeperID]*lease
+	lastFit   map[model.NodeID]time.Time
+	lastTick  time.Time
+	published *roster.Roster
+	leaseTerm time.Duration
+}
+
+// batch is what has been decided since the last proposal.
+type batch struct {
+	events int
+	bytes  model.Bytes
+	// effects run in order once the batch has committed, off the loop. They must not block.
+	effects  []func()
+	ordered  []*session
+	proposal consensus.Proposal
+}
+
+// TakeOver commits a takeover entry, after which the replica holds all that any earlier leader decided.
+func TakeOver(ctx context.Context, config Config) (*Leader, error) {
+	if err := config.Log.Propose(model.Encode(&ledger.Batch{Format: model.Format, Takeover: true})).Wait(ctx); err != nil {
+		return nil, err
+	}
+	l := &Leader{
+		Config: config, began: time.Now(), lastTick: time.Now(), inbox: make(chan func(), 1024), retend: make(chan struct{}, 1),
+		sessions: map[model.NodeID]*session{}, told: map[model.JobID]map[*session]struct{}{},
+		leases: map[keeperID]*lease{}, lastFit: map[model.NodeID]time.Time{},
+	}
+	l.ctx, l.resign = context.WithCancel(ctx)
+	_ = config.Replica.View(func(committed *ledger.Ledger) error {
+		l.working = committed.WorkingCopy()
+		return nil
+	})
+	l.sched, l.epoch, l.leaseTerm = sched.New(l.working), l.working.Epoch, l.working.Cluster.Settings.Lease
+	l.published = roster.Of(l.working)
+	l.Book.Adopt(l.published)
+	l.assumeLeases()
+	for _, host := range l.working.Members() {
+		l.lastFit[host.ID] = l.began
+	}
+	return l, nil
+}
+
+// Run returns when the term is over.
+func (l *Leader) Run() {
+	var workers sync.WaitGroup
+	proposed, committed := make(chan batch, maxInFlight), make(chan struct{}, maxInFlight)
+	workers.Go(func() { l.act(proposed, committed) })
+	workers.Go(l.tendVoters)
+	l.decide(proposed, committed)
+	close(proposed)
+	for _, s := range l.sessions {
+		s.conn.Close()
+	}
+	workers.Wait()
+}
+
+func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	for inFlight := 0; ; {
+		inbox := l.inbox
+		if l.open.full() {
+			inbox = nil
+		}
+		select {
+		case event := <-inbox:
+			l.handle(event)
+		case <-ticker.C:
+			l.handle(l.tick)
+		case <-committed:
+			inFlight--
+		case <-l.ctx.Done():
+			return
+		}
+		for len(l.inbox) > 0 && !l.open.full() {
+			l.handle(<-l.inbox)
+		}
+		// A pass that reached its limit has proposed something, so the commit brings the next.
+		if inFlight < maxInFlight && l.propose(proposed) {
+			inFlight++
+		}
+	}
+}
+
+func (b *batch) full() bool { return b.events >= maxBatchEvents || b.bytes >= maxBatchBytes }
+
+func (l *Leader) handle(event func()) {
+	l.sched.SetTime(model.TimeOf(time.Now()))
+	l.open.events++
+	event()
+}
+
+// propose reports whether there was anything to commit. A batch without changes still proves that this node leads.
+func (l *Leader) propose(proposed chan<- batch) bool {
+	l.sched.SetTime(model.TimeOf(time.Now()))
+	l.sched.Place(maxBatchGrants)
+	changes := l.sched.Changes()
+	l.prepareEffects(changes)
+	closing := l.open
+	if l.open = (batch{}); len(changes) == 0 && len(closing.effects) == 0 {
+		return false
+	}
+	l.sequence++
+	closing.proposal = l.Log.Propose(model.Encode(&ledger.Batch{Format: model.Format, Epoch: l.epoch, Sequence: l.sequence, Changes: changes}))
+	proposed <- closing
+	return true
+}
+
+func (l *Leader) act(proposed <-chan batch, committed chan<- struct{}) {
+	for b := range proposed {
+		if err := b.proposal.Wait(l.ctx); err != nil {
+			l.Logger.Debug("a proposal failed, which ends the term", "error", err)
+			l.resign()
+			return
+		}
+		for _, effect := range b.effects {
+			effect()
+		}
+		committed <- struct{}{}
+	}
+}
+
+func (l *Leader) afterCommit(effect func()) { l.open.effects = append(l.open.effects, effect) }
+
+// post hands an event to the loop.
+func (l *Leader) post(ctx context.Context, event func()) error {
+	select {
+	case l.inbox <- event:
+		return nil
+	case <-l.ctx.Done():
+		return ErrDeposed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

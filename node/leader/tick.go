@@ -1,0 +1,48 @@
+package leader
+
+import (
+	"time"
+
+	"github.com/covey-sched/covey/sched/ledger"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+const (
+	pruneEvery = 5 * time.Second
+	// expiredTokenMemory is how long the holder of an expired token is told just that.
+	expiredTokenMemory = 7 * 24 * time.Hour
+)
+
+func (l *Leader) tick() {
+	now := time.Now()
+	var pause time.Duration
+	if gap := now.Sub(l.lastTick); gap > 4*tickEvery {
+		pause = gap
+	}
+	l.expireLeases(now, pause)
+	if now.Sub(l.began)/pruneEvery != l.lastTick.Sub(l.began)/pruneEvery {
+		l.prune()
+	}
+	l.lastTick = now
+}
+
+// Now is the time by which things are forgotten. It follows the clock back but
+// not forward, so a clock that jumps during a term costs no history, logs or tokens.
+func (l *Leader) Now() model.Time {
+	return min(model.TimeOf(time.Now()), model.TimeOf(l.began).Add(time.Since(l.began)))
+}
+
+func (l *Leader) prune() {
+	for secret, credential := range l.working.Credentials {
+		if credential.Expires.Add(expiredTokenMemory) < l.Now() {
+			l.sched.Record(ledger.Change{Revoke: secret})
+		}
+	}
+	_ = l.Replica.View(func(committed *ledger.Ledger) error {
+		cutoff := l.Now().Add(-committed.Cluster.Settings.Retention.History)
+		if finished := committed.History.Jobs(); len(finished) > 0 && finished[0].Ended < cutoff {
+			l.sched.Record(ledger.Change{Prune: cutoff})
+		}
+		return nil
+	})
+}

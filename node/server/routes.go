@@ -1,0 +1,205 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/node/service"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// maxWait bounds a long poll.
+const maxWait = time.Minute
+
+func (s *Server) publicRoutes() http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handle := range map[string]func(*request) error{
+		"POST /v1/jobs":           s.submit,
+		"GET /v1/jobs":            s.jobs,
+		"GET /v1/jobs/{id}":       s.job,
+		"GET /v1/jobs/{id}/tasks": s.tasks,
+		"GET /v1/jobs/{id}/logs":  s.logs,
+		"POST /v1/cancel":         func(r *request) error { return s.changeJobs(r, opCancel) },
+		"POST /v1/release":        func(r *request) error { return s.changeJobs(r, opRelease) },
+		"GET /v1/nodes":           s.nodes,
+		"DELETE /v1/nodes/{name}": func(r *request) error { return opRemove.relay(s, r, r.PathValue("name")) },
+		"POST /v1/join":           func(r *request) error { return relayBody(s, r, opJoin) },
+		"POST /v1/invitations":    func(r *request) error { return s.createToken(r, true) },
+		"POST /v1/tokens":         func(r *request) error { return s.createToken(r, false) },
+		"GET /v1/tokens":          func(r *request) error { return opTokens.relay(s, r, service.None{}) },
+		"DELETE /v1/tokens/{id}":  func(r *request) error { return opRevokeToken.relay(s, r, r.PathValue("id")) },
+		"GET /v1/config":          func(r *request) error { return opSettings.relay(s, r, service.None{}) },
+		"PATCH /v1/config":        func(r *request) error { return relayBody(s, r, opApply) },
+		"GET /v1/backup":          s.backup,
+		"POST /v1/down":           func(r *request) error { return r.onThisNode(func() error { s.Node.Down(); return nil }) },
+		"POST /v1/recover":        func(r *request) error { return r.onThisNode(s.Node.Recover) },
+		"/": func(r *request) error {
+			return model.Errorf(model.NotFound, "the API has no %s %.200q", r.Method, r.URL.Path)
+		},
+	} {
+		mux.HandleFunc(pattern, s.authenticated(handle))
+	}
+	return mux
+}
+
+func relayBody[In, Out any](s *Server, r *request, op operation[In, Out]) error {
+	var in In
+	if err := r.decode(&in); err != nil {
+		return err
+	}
+	return op.relay(s, r, in)
+}
+
+func (s *Server) submit(r *request) error {
+	var submission api.Submission
+	if err := r.decode(&submission); err != nil {
+		return err
+	}
+	draft, err := submission.Draft()
+	if err != nil {
+		return err
+	}
+	return opSubmit.relay(s, r, draft)
+}
+
+func (s *Server) jobs(r *request) error {
+	p := r.params()
+	query := api.JobQuery{
+		State: p.Get("state"), User: p.Get("user"), Name: p.Get("name"),
+		Before: model.JobID(p.number("before", p.Get("before"))), Limit: int(min(cmp.Or(p.number("limit", p.Get("limit")), api.MaxPage), api.MaxPage)),
+	}
+	states := []string{"held", "pending", "running", "succeeded", "failed", "cancelled", api.Active, api.Ended}
+	if query.State != "" && !slices.Contains(states, query.State) {
+		return model.Errorf(model.Invalid, "%.40q is not one of the states %v%s", query.State, states, model.Suggest(query.State, states))
+	}
+	if p.err != nil {
+		return p.err
+	}
+	return opJobs.relay(s, r, query)
+}
+
+func (s *Server) job(r *request) error {
+	span, err := r.span()
+	if err != nil {
+		return err
+	}
+	return opJob.relay(s, r, service.JobRequest{ID: span.Job, Wait: span.Wait})
+}
+
+func (s *Server) tasks(r *request) error {
+	span, err := r.span()
+	if err != nil {
+		return err
+	}
+	return opTasks.relay(s, r, span)
+}
+
+func (s *Server) changeJobs(r *request, op operation[[]service.Target, []api.Job]) error {
+	var body api.Targets
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	targets, spans := make([]service.Target, len(body.Targets)), 0
+	for i, given := range body.Targets {
+		targets[i].Job = given.Job
+		if given.Tasks != "" {
+			var err error
+			if targets[i].Tasks, err = model.ParseSpans(given.Tasks); err != nil {
+				return err
+			}
+		}
+		if spans += max(len(targets[i].Tasks), 1); spans > api.MaxPage {
+			return model.Errorf(model.TooLarge, "one request may name at most %d jobs and ranges of tasks", api.MaxPage)
+		}
+	}
+	return op.relay(s, r, targets)
+}
+
+// nodes answers from gossip when there is no leader, which is when people need it most.
+func (s *Server) nodes(r *request) error {
+	err := opNodes.relay(s, r, service.None{})
+	if model.CodeOf(err) == model.Unavailable && r.origin.Local != nil {
+		return r.reply(s.Node.Rumours())
+	}
+	return err
+}
+
+func (s *Server) createToken(r *request, invitation bool) error {
+	token := service.NewToken{Invitation: invitation}
+	if err := r.decode(&token.TokenRequest); err != nil {
+		return err
+	}
+	_, _ = rand.Read(token.Secret[:]) // documented never to fail
+	return opCreateToken.relay(s, r, token)
+}
+
+func (s *Server) backup(r *request) error {
+	started := false
+	return s.withLeader(r.Context(), func(ctx context.Context, on model.NodeID) error {
+		err := opBackup.try(ctx, s, on, r.origin, service.None{}, func() io.Writer {
+			started = true
+			r.out.Header().Set("Content-Type", "application/gzip")
+			return r.out
+		})
+		if err != nil && started {
+			panic(http.ErrAbortHandler) // so that half a backup is not taken for a whole one
+		}
+		return err
+	})
+}
+
+// onThisNode is for what must work without a leader, who alone can check a token.
+func (r *request) onThisNode(do func() error) error {
+	if r.origin.Local == nil || !r.origin.Local.Admin {
+		return model.Errorf(model.Forbidden, "only root or the node's own user may do that, on the node's machine and without a token")
+	}
+	if err := do(); err != nil {
+		return err
+	}
+	return r.reply(api.Empty{})
+}
+
+// params reads a request's parameters, and keeps the first fault.
+type params struct {
+	url.Values
+	err error
+}
+
+func (r *request) params() *params { return &params{Values: r.URL.Query()} }
+
+func (p *params) number(name, text string) uint64 {
+	number, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 63)
+	if err != nil {
+		p.err = cmp.Or(p.err, model.Errorf(model.Invalid, "%s must be a whole number, not %.40q", name, text))
+	}
+	return number
+}
+
+// span reads a job's id from the path, with the parameters tasks and wait.
+func (r *request) span() (service.Span, error) {
+	p := r.params()
+	span := service.Span{Job: model.JobID(p.number("a job's id", r.PathValue("id"))), Last: model.MaxTaskIndex}
+	if text := p.Get("tasks"); text != "" {
+		tasks, err := model.ParseSpans(text)
+		if err != nil {
+			return span, err
+		}
+		if len(tasks) > 1 {
+			return span, model.Errorf(model.Invalid, "name one task or one range, not %.40q", text)
+		}
+		span.First, span.Last = tasks[0].First, tasks[0].Last
+	}
+	if text := p.Get("wait"); text != "" {
+		wait, err := model.ParseDuration(text)
+		span.Wait, p.err = min(wait, maxWait), cmp.Or(p.err, err)
+	}
+	return span, p.err
+}

@@ -1,0 +1,177 @@
+package service
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/node/leader"
+	"github.com/covey-sched/covey/sched/ledger"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Submit queues a job.
+func Submit(c *Call, draft api.Draft) (api.Submitted, error) {
+	id, err := once(c, "submit", func(t leader.Turn, caller Caller) (uint64, error) {
+		if caller.Bystander {
+			return 0, model.Errorf(model.Forbidden, "this is a personal cluster: only its owner and holders of tokens may submit")
+		}
+		job := draft.Job.Clone() // the draft is used again if the leader changes
+		job.Owner = caller.User
+		size := len(draft.Script) + len(draft.Environment)
+		for _, word := range job.Spec.Command {
+			size += len(word)
+		}
+		t.Carry(size + 32*len(job.Spec.Array))
+		id, err := t.Submit(job, draft.Script, draft.Environment)
+		return uint64(id), err
+	})
+	return api.Submitted{ID: model.JobID(id)}, err
+}
+
+func findJob(l *ledger.Ledger, caller Caller, id model.JobID) (*model.Job, error) {
+	job := l.Job(id)
+	switch {
+	case job != nil && caller.owns(job.Owner):
+		return job, nil
+	case job != nil:
+		return nil, model.Errorf(model.Forbidden, "job %d belongs to another user", id)
+	case id > 0 && id <= l.LastJob:
+		return nil, model.Errorf(model.NotFound, "job %d is no longer in the history; `covey config` shows the retention", id)
+	}
+	return nil, model.Errorf(model.NotFound, "there is no job %d; `covey jobs` lists them", id)
+}
+
+// JobRequest asks for a job, once it has ended or Wait has passed.
+type JobRequest struct {
+	ID   model.JobID
+	Wait time.Duration
+}
+
+// Job describes a job.
+func Job(c *Call, request JobRequest) (api.Job, error) {
+	ended := func(_ *ledger.Ledger, job *model.Job) bool { return job.Ended != 0 }
+	return watchJob(c, request.ID, request.Wait, ended, func(l *ledger.Ledger, job *model.Job) (api.Job, error) {
+		return viewJob(l, job), nil
+	})
+}
+
+// watchJob answers once news holds of the job, or after wait. News needs no commit
+// to prove it fresh, since it is of a kind that stays true; all else does.
+func watchJob[Out any](c *Call, id model.JobID, wait time.Duration, news func(*ledger.Ledger, *model.Job) bool,
+	answer func(*ledger.Ledger, *model.Job) (Out, error),
+) (out Out, err error) {
+	answered := false
+	err = c.Leader.Await(c, id, wait, func(l *ledger.Ledger) bool {
+		job, err := as(c, l, func(l *ledger.Ledger, caller Caller) (*model.Job, error) { return findJob(l, caller, id) })
+		if err == nil && !news(l, job) {
+			return false
+		}
+		if err == nil && c.Origin.Token == "" { // a token may have been revoked
+			out, err = answer(l, job)
+			answered = err == nil
+		}
+		return true
+	})
+	if err != nil || answered {
+		return out, err
+	}
+	return read(c, func(l *ledger.Ledger, caller Caller) (Out, error) {
+		job, err := findJob(l, caller, id)
+		if err != nil {
+			return out, err
+		}
+		return answer(l, job)
+	})
+}
+
+// Jobs lists the caller's jobs, or for an admin everybody's, newest first.
+func Jobs(c *Call, query api.JobQuery) ([]api.Job, error) {
+	return read(c, func(l *ledger.Ledger, caller Caller) ([]api.Job, error) {
+		var matches []*model.Job
+		consider := func(job *model.Job) {
+			state := job.State()
+			if caller.owns(job.Owner) && (query.Before == 0 || job.ID < query.Before) &&
+				(query.User == "" || query.User == job.Owner.Name) && (query.Name == "" || query.Name == job.Spec.Name) &&
+				(query.State == "" || query.State == string(state) || query.State == api.Ended && state.Ended() || query.State == api.Active && !state.Ended()) {
+				matches = append(matches, job)
+			}
+		}
+		if query.State != api.Active {
+			for _, job := range l.History.Jobs() {
+				consider(job)
+			}
+		}
+		for _, job := range l.Jobs {
+			consider(job)
+		}
+		slices.SortFunc(matches, func(a, b *model.Job) int { return cmp.Compare(b.ID, a.ID) })
+		views := make([]api.Job, min(len(matches), query.Limit))
+		for i := range views {
+			views[i] = viewJob(l, matches[i])
+		}
+		return views, nil
+	})
+}
+
+// Target is a job with spans of its tasks, or with nil for all.
+type Target struct {
+	Job   model.JobID
+	Tasks model.TaskSet
+}
+
+// Cancel ends jobs or tasks. What has ended already is left as it is.
+func Cancel(c *Call, targets []Target) ([]api.Job, error) {
+	return changeJobs(c, "cancel", targets, func(t leader.Turn, job *model.Job, target Target) {
+		t.Carry(64 * (len(target.Tasks) + int(job.Tasks.Running)))
+		t.Cancel(job, target.Tasks)
+	})
+}
+
+// Release lets held jobs run.
+func Release(c *Call, targets []Target) ([]api.Job, error) {
+	return changeJobs(c, "release", targets, func(t leader.Turn, job *model.Job, _ Target) { t.Hold(job, "") })
+}
+
+// changeJobs changes all targets or, if one is wrong, none. It returns them as they are afterwards.
+func changeJobs(c *Call, kind string, targets []Target, change func(leader.Turn, *model.Job, Target)) ([]api.Job, error) {
+	views := func(l *ledger.Ledger, caller Caller) ([]api.Job, error) {
+		jobs := make([]api.Job, len(targets))
+		for i, target := range targets {
+			job, err := findJob(l, caller, target.Job)
+			if err == nil {
+				err = checkTasks(job, target.Tasks)
+			}
+			if err != nil {
+				return nil, err
+			}
+			jobs[i] = viewJob(l, job)
+		}
+		return jobs, nil
+	}
+	jobs, err := read(c, views) // only the committed ledger knows finished jobs
+	if err != nil {
+		return nil, err
+	}
+	_, err = once(c, kind, func(t leader.Turn, _ Caller) (uint64, error) {
+		for _, target := range targets {
+			if job := t.Ledger().Jobs[target.Job]; job != nil {
+				change(t, job, target)
+			}
+		}
+		return 0, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = c.Leader.Replica.View(func(l *ledger.Ledger) error {
+		for i, target := range targets {
+			if job := l.Job(target.Job); job != nil {
+				jobs[i] = viewJob(l, job)
+			}
+		}
+		return nil
+	})
+	return jobs, err
+}

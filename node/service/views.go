@@ -1,0 +1,151 @@
+package service
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/sched"
+	"github.com/covey-sched/covey/sched/ledger"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// codeCancelled is what a shell reports for a process that SIGTERM ended.
+const codeCancelled = 143
+
+func viewJob(l *ledger.Ledger, job *model.Job) api.Job {
+	spec, shape, tasks := &job.Spec, job.Asks[0].Shape, job.Tasks
+	view := api.Job{
+		ID: job.ID, Name: spec.Name, User: job.Owner.Name, Queue: api.DefaultQueue, State: job.State(), Reason: jobReason(l, job),
+		Tasks: api.TaskCounts{
+			Total: tasks.Total, Pending: tasks.Pending(), Running: tasks.Running,
+			Succeeded: tasks.Succeeded, Failed: tasks.Failed, Cancelled: tasks.Cancelled,
+		},
+		Command: spec.Command, Array: spec.Array.String(), Workdir: spec.Workdir, Output: spec.Output, Error: spec.Error,
+		CPUs: shape.CPU.Float(), Memory: shape.Memory, Resources: viewNamed(shape.Named),
+		TimeLimit: spec.TimeLimit.Seconds(), Priority: spec.Priority, NoRequeue: spec.NoRequeue,
+		Submitted: job.Submitted.Std(), Started: job.Started.Std(), Ended: job.Ended.Std(),
+		Nodes: []string{}, Requeues: job.Requeues, CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
+	}
+	if job.AtOnce > 0 {
+		view.Array += fmt.Sprint("%", job.AtOnce)
+	}
+	if len(job.PassedOver) > 0 {
+		view.PassedOver = sched.DescribePassedOver(l, job)
+	}
+	for id := range job.Hosts {
+		if _, passed := job.PassedOver[id]; !passed {
+			view.Nodes = append(view.Nodes, l.Nodes[id].Offer.Name)
+		}
+	}
+	slices.Sort(view.Nodes)
+	switch view.State {
+	case model.Succeeded:
+		view.ExitCode = new(0)
+	case model.Failed:
+		view.ExitCode = new(job.Failure.Ending.ExitCode())
+	case model.Cancelled:
+		view.ExitCode = new(codeCancelled)
+	default:
+	}
+	return view
+}
+
+func viewNamed(named map[string]model.Milli) map[string]float64 {
+	if len(named) == 0 {
+		return nil
+	}
+	view := map[string]float64{}
+	for name, amount := range named {
+		view[name] = amount.Float()
+	}
+	return view
+}
+
+func jobReason(l *ledger.Ledger, job *model.Job) string {
+	switch state := job.State(); {
+	case state == model.Failed && job.Spec.Array != nil:
+		return fmt.Sprintf("task %d: %s", job.Failure.Task, describe(job.Failure.Ending))
+	case state == model.Failed:
+		return describe(job.Failure.Ending)
+	case state == model.Cancelled:
+		return "cancelled"
+	case job.Cancelled:
+		return "cancelled; its tasks are being stopped"
+	case job.Held != "" && job.Tasks.Pending() > 0:
+		return fmt.Sprintf("held, since %s; `covey release %d` runs them", job.Held, job.ID)
+	case state != model.Pending:
+		return ""
+	}
+	if obstacle := sched.Obstacle(l, job); obstacle != "" {
+		return "waiting for nodes: " + obstacle
+	}
+	return "waiting for resources"
+}
+
+func describe(ending model.Ending) string {
+	switch {
+	case ending.State() == model.Succeeded:
+		return ""
+	case ending.Cause == model.CauseExit:
+		return fmt.Sprint(ending.Cause, " ", ending.Code)
+	case ending.Detail == "":
+		return ending.Cause.String()
+	case ending.Cause == model.CauseSignal, ending.Cause == model.CauseTimeLimit, ending.Cause == model.CauseNodeLost, ending.Cause == model.CauseNodeDown:
+		return fmt.Sprint(ending.Cause, " ", ending.Detail)
+	}
+	return fmt.Sprint(ending.Cause, ": ", ending.Detail)
+}
+
+// viewUnstartedTask describes a task that has neither a container nor a result.
+func viewUnstartedTask(job *model.Job, task model.Task) api.Task {
+	view := api.Task{Job: job.ID, Task: task, State: model.Pending, Attempts: job.Tries[task].Attempts}
+	var ending model.Ending
+	switch {
+	case slices.ContainsFunc(job.Asks, func(ask model.Ask) bool { return ask.Pending.Has(task) }):
+		if job.Held != "" {
+			view.State = model.Held
+		}
+		return view
+	case job.Dropped.Has(task):
+		ending = model.Ending{Cause: model.CauseCancelled}
+	case job.Stranded.Has(task):
+		ending = model.Ending{Cause: model.CausePassedOver}
+	case job.Failure != nil && job.Failure.Task == task:
+		ending = job.Failure.Ending
+	case job.Tasks.Cancelled == job.Dropped.Count() && (job.Failure == nil || task < job.Failure.Task):
+		ending = model.Ending{Cause: model.CauseExit}
+	default:
+		view.State, view.Reason = api.Forgotten, "its result is no longer in the history"
+		return view
+	}
+	view.State, view.Reason, view.ExitCode = ending.State(), describe(ending), new(ending.ExitCode())
+	return view
+}
+
+func viewRunningTask(l *ledger.Ledger, container *model.Container) api.Task {
+	return api.Task{
+		Job: container.Job, Task: container.Task, State: model.Running, Attempts: container.Tries.Attempts,
+		Node: l.Nodes[container.Node].Offer.Name, Started: container.Granted.Std(),
+	}
+}
+
+func viewResult(l *ledger.Ledger, job model.JobID, result *ledger.Result) api.Task {
+	ending := result.Ending()
+	return api.Task{
+		Job: job, Task: result.Task, State: ending.State(), Reason: describe(ending), ExitCode: new(ending.ExitCode()),
+		Attempts: result.Attempts, Node: l.Nodes[result.Node].Offer.Name,
+		Started: result.Started.Std(), Ended: result.Started.Add(result.Elapsed).Std(),
+		CPUTime: result.CPUTime.Seconds(), PeakMemory: result.PeakMemory, Scratch: result.Scratch,
+	}
+}
+
+func viewNode(host *ledger.Host) api.Node {
+	offer := &host.Offer
+	return api.Node{
+		Name: offer.Name, Rack: offer.Rack, State: host.State.String(), Reason: host.Reason,
+		CPUs: offer.Capacity.CPU.Float(), Memory: offer.Capacity.Memory, Resources: viewNamed(offer.Capacity.Named),
+		UsedCPUs: (offer.Capacity.CPU - host.Room.CPU).Float(), UsedMemory: offer.Capacity.Memory - host.Room.Memory,
+		Containers: host.Load(), Labels: offer.Labels, Address: offer.Address, Isolation: offer.Isolation, Arch: offer.Arch, Release: offer.Release,
+	}
+}
