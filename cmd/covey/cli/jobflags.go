@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/covey-sched/covey/cmd/covey/script"
+	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// jobFlags are what the command line and a script's #COVEY lines can set.
+type jobFlags struct {
+	api.Submission
+	cpus, export   string
+	env, resources []string
+	scratch        bool
+	set            *pflag.FlagSet
+}
+
+func newJobFlags() *jobFlags {
+	f := &jobFlags{set: pflag.NewFlagSet("job", pflag.ContinueOnError)}
+	set := f.set
+	set.SortFlags = false
+	set.SetOutput(io.Discard)
+	set.StringVar(&f.Name, "name", "", "the job's `name` (default: that of its command or script)")
+	set.StringVar(&f.cpus, "cpus", "1", "the `number` of CPUs to book for each task; fractions are allowed")
+	set.StringVar(&f.Memory, "memory", "", "the `size` of memory to book and enforce for each task, such as 512M or 4G")
+	set.StringArrayVar(&f.resources, "resource", nil, "a named resource for each task, as `NAME=N`; may be repeated")
+	set.StringVar(&f.Time, "time", "", "the `time` after which a task is stopped, such as 90s, 2h30m or 01:30:00")
+	set.StringVar(&f.Array, "array", "", "run a task for each index in a `range` such as 1-100, 1,5,7 or 1-1000:2%50")
+	set.Int32Var(&f.Priority, "priority", 0, "a `number`; higher is more urgent")
+	set.StringArrayVar(&f.env, "env", nil, "set a variable, as `NAME=VALUE`; may be repeated")
+	set.StringVar(&f.export, "export", "", "which of your `variables` the job gets: all, none or NAME,NAME (default: all; none if remote)")
+	set.StringVar(&f.Workdir, "workdir", "", "the `folder` to run in (default: the current one)")
+	set.BoolVar(&f.scratch, "scratch", false, "run each task in a fresh folder on its node")
+	set.StringVar(&f.Output, "output", "", "append standard output to a `file`; {job}, {task} and {name} are filled in")
+	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
+	set.BoolVar(&f.NoRequeue, "no-requeue", false, "fail a task whose node is lost instead of running it again")
+	set.BoolVar(&f.WaitForNodes, "wait-for-nodes", false, "queue the job even if no node could hold it now")
+	return f
+}
+
+func (f *jobFlags) addTo(command *cobra.Command) {
+	command.Flags().SortFlags = false
+	command.Flags().SetInterspersed(false) // what follows a script is its own
+	command.Flags().AddFlagSet(f.set)
+}
+
+// submission builds the job from the flags and from what follows them: a command after --, or else a script.
+func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool) (*api.Submission, error) {
+	if len(args) == 0 {
+		return nil, Usagef("there is nothing to run; give a script, or a command after --")
+	}
+	if command.ArgsLenAtDash() != 0 {
+		var err error
+		if f, err = f.withScript(args[0]); err != nil {
+			return nil, err
+		}
+	}
+	f.Command = args
+	if err := cmp.Or(f.checkNoneEmpty(), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveWorkdir(remote)); err != nil {
+		return nil, err
+	}
+	umask := syscall.Umask(0o077)
+	syscall.Umask(umask)
+	f.Umask = new(uint32(umask))
+	return &f.Submission, nil
+}
+
+// withScript returns a script's flags overridden by those of the command line.
+func (f *jobFlags) withScript(path string) (*jobFlags, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, Usagef("there is no script %s; to run a command, put -- before it", path)
+	}
+	if err != nil {
+		return nil, Usagef("the script cannot be read: %v", err)
+	}
+	defer file.Close()
+	read, err := script.Read(file)
+	if err != nil {
+		return nil, Usagef("%s: %v", path, err)
+	}
+	merged := newJobFlags()
+	merged.Script = read.Text
+	merged.set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ToLower(name))
+	})
+	for _, directive := range read.Directives {
+		if err := merged.set.Parse(directive.Words); err != nil {
+			return nil, fmt.Errorf("%s: line %d: %w", path, directive.Line, explainFlagError(merged.set, err))
+		}
+		if stray := merged.set.Args(); len(stray) > 0 {
+			return nil, Usagef("%s: line %d: %.40q is not a flag; a value with spaces needs quotes", path, directive.Line, stray[0])
+		}
+	}
+	if f.scratch || f.Workdir != "" {
+		merged.scratch, merged.Workdir, merged.set.Lookup("workdir").Changed = false, "", false
+	}
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
+			values = repeated.GetSlice()
+		}
+		for i := 0; flag.Changed && i < len(values); i++ {
+			err = errors.Join(err, merged.set.Set(flag.Name, values[i]))
+		}
+	})
+	return merged, err
+}
+
+// checkNoneEmpty catches `--array "$UNSET"`, which must not quietly mean no array.
+func (f *jobFlags) checkNoneEmpty() (err error) {
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && flag.Value.String() == "" {
+			err = Usagef("--%s has an empty value", flag.Name)
+		}
+	})
+	return err
+}
+
+func (f *jobFlags) resolveSizes() error {
+	cpus, err := model.ParseMilli(f.cpus)
+	if err != nil {
+		return fmt.Errorf("--cpus: %w", err)
+	}
+	f.CPUs, f.Resources = new(cpus.Float()), map[string]float64{}
+	for _, given := range f.resources {
+		name, text, ok := strings.Cut(given, "=")
+		amount, err := model.ParseMilli(text)
+		if !ok || err != nil {
+			return Usagef("--resource takes NAME=N with a positive N, such as gpu=1, not %.80q", given)
+		}
+		f.Resources[strings.ToLower(name)] = amount.Float()
+	}
+	return nil
+}
+
+func (f *jobFlags) resolveEnvironment(remote bool) error {
+	given, err := Pairs("env", f.env)
+	if err != nil {
+		return err
+	}
+	f.Env = map[string]string{}
+	switch export := strings.ToLower(f.export); {
+	case export == "all" || export == "" && !remote:
+		for _, entry := range slices.Backward(os.Environ()) { // of two with one name, the first counts
+			if name, value, _ := strings.Cut(entry, "="); name != "" && !strings.HasPrefix(name, "COVEY_") {
+				f.Env[name] = value
+			}
+		}
+	case export != "none":
+		for name := range strings.FieldsFuncSeq(f.export, func(r rune) bool { return r == ',' || r == ' ' }) {
+			var set bool
+			if f.Env[name], set = os.LookupEnv(name); !set {
+				return Usagef("--export names %.80q, which is not set; --env NAME=VALUE sets one", name)
+			}
+		}
+	}
+	maps.Copy(f.Env, given)
+	return nil
+}
+
+func (f *jobFlags) resolveWorkdir(remote bool) (err error) {
+	switch {
+	case f.scratch && f.Workdir != "":
+		return Usagef("--scratch and --workdir exclude each other")
+	case f.scratch || remote:
+		return nil
+	}
+	if f.Workdir, err = filepath.Abs(f.Workdir); err != nil {
+		return fmt.Errorf("the current folder cannot be found (%w); give --workdir or --scratch", err)
+	}
+	return nil
+}

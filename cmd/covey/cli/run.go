@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/node/client"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+func submitCommand() *cobra.Command {
+	flags := newJobFlags()
+	command := &cobra.Command{
+		Use: "submit [flags] (-- COMMAND | SCRIPT) [ARG...]", Short: "Queue a job and print its id", GroupID: JobGroup,
+		Example: "  covey submit --array 1-1000%50 --memory 2G -- ./simulate\n  covey submit job.sh    # with lines such as: #COVEY --cpus 4",
+		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
+			submission, err := flags.submission(command, args, c.IsRemote())
+			if err != nil {
+				return err
+			}
+			id, err := c.Submit(command.Context(), submission)
+			if err != nil {
+				return err
+			}
+			return report(command, api.Submitted{ID: id}, func(row func(...any)) { row(id) })
+		}),
+	}
+	flags.addTo(command)
+	return reports(command)
+}
+
+func runCommand(host Host) *cobra.Command {
+	flags := newJobFlags()
+	command := &cobra.Command{
+		Use: "run [flags] (-- COMMAND | SCRIPT) [ARG...]", Short: "Run a job, stream its output and exit with its code", GroupID: JobGroup,
+		Long:    "Run a job, stream its output and exit with its code.\nCtrl-C cancels the job; a hang-up leaves it running.",
+		Example: "  covey run --cpus 4 --memory 8G -- make -j4\n  covey run --local=3 --array 1-100 -- sh -c 'echo $COVEY_TASK on $COVEY_NODE'",
+	}
+	flags.addTo(command)
+	local := command.Flags().Int("local", 0, "run on this `number` of temporary nodes on this machine")
+	command.Flags().Lookup("local").NoOptDefVal = "1"
+	command.RunE = func(command *cobra.Command, args []string) error {
+		temporary := command.Flags().Changed("local")
+		c, err := connect(command)
+		if err != nil && !temporary {
+			return err
+		}
+		submission, err := flags.submission(command, args, !temporary && c.IsRemote())
+		if err != nil {
+			return err
+		}
+		if temporary {
+			if _, err := submission.Draft(); err != nil {
+				return err
+			}
+			dataDir, stop, err := host.StartLocal(*local)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			c = client.Local(dataDir, "")
+		}
+		return run(command.Context(), c, submission)
+	}
+	return command
+}
+
+func run(ctx context.Context, c *client.Client, submission *api.Submission) error {
+	// From before the submission, so that no job is left behind by a Ctrl-C that comes with it.
+	interrupts := make(chan os.Signal, 2)
+	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
+	signal.Ignore(syscall.SIGPIPE)
+	id, err := c.Submit(ctx, submission)
+	if err != nil {
+		return err
+	}
+	following, stopFollowing := context.WithCancelCause(ctx)
+	defer stopFollowing(nil)
+	interrupted := make(chan syscall.Signal, 1)
+	go func() {
+		received := (<-interrupts).(syscall.Signal)
+		interrupted <- received
+		go func() {
+			if _, err := c.Cancel(ctx, api.Target{Job: id}); err != nil {
+				Sayf("job %d is not cancelled: %v", id, err)
+				stopFollowing(exitCode(128 + received))
+			}
+		}()
+		<-interrupts
+		Sayf("not waiting for job %d to stop; `covey show %d` says whether it has", id, id)
+		stopFollowing(exitCode(128 + received))
+	}()
+
+	job, err := streamOutput(following, c, api.Target{Job: id}, true, newNarrator())
+	if errors.Is(err, syscall.EPIPE) { // as in a pipeline, a job whose reader has left is ended
+		_, err = c.Cancel(ctx, api.Target{Job: id})
+		return cmp.Or[error](err, exitCode(128+syscall.SIGPIPE))
+	}
+	if !job.State.Ended() {
+		if _, quiet := errors.AsType[exitCode](err); !quiet {
+			Sayf("job %d goes on; `covey logs -f %d` follows it again", id, id)
+		}
+		return err
+	}
+	// A lone task's own exit code needs no words, and its standard error stays its own.
+	if ownCode := job.Array == "" && strings.HasPrefix(job.Reason, model.CauseExit.String()); !ownCode {
+		sayOutcome(job)
+	}
+	switch {
+	case job.State == model.Cancelled && len(interrupted) > 0:
+		return exitCode(128 + <-interrupted)
+	case err != nil && job.State == model.Succeeded:
+		return err
+	case err != nil:
+		Sayf("%v", err)
+	}
+	return exitCode(*job.ExitCode)
+}
+
+func sayOutcome(job api.Job) {
+	switch {
+	case job.State == model.Cancelled && job.Tasks.Cancelled < job.Tasks.Total && job.Tasks.Total > 1:
+		Sayf("job %d: %d of %d tasks were cancelled", job.ID, job.Tasks.Cancelled, job.Tasks.Total)
+	case job.State == model.Cancelled:
+		Sayf("job %d was cancelled", job.ID)
+	case job.State == model.Failed && job.Tasks.Total > 1:
+		Sayf("job %d: %d of %d tasks failed; %s", job.ID, job.Tasks.Failed, job.Tasks.Total, job.Reason)
+	case job.State == model.Failed:
+		Sayf("job %d failed: %s", job.ID, job.Reason)
+	}
+}
+
+// newNarrator returns a function that tells the user what a job's output does not.
+func newNarrator() func(api.Job) {
+	const patience = 1500 * time.Millisecond // a shorter wait is not worth a line
+	began := time.Now()
+	var last api.Job
+	var saidReason string
+	return func(job api.Job) {
+		if waiting := job.State == model.Pending || job.State == model.Held; waiting && job.Reason != saidReason && time.Since(began) > patience {
+			saidReason = job.Reason
+			Sayf("job %d is %s", job.ID, job.Reason)
+		}
+		if job.PassedOver != last.PassedOver && !strings.Contains(job.Reason, job.PassedOver) {
+			Sayf("job %d passes over some nodes: %s", job.ID, job.PassedOver)
+		}
+		if job.Requeues > last.Requeues {
+			Sayf("job %d lost %s with a node; what ran there starts again", job.ID, Count(job.Requeues-last.Requeues, "attempt"))
+		}
+		last = job
+	}
+}

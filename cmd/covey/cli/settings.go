@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/covey-sched/covey/cmd/covey/yamlfile"
+	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/node/client"
+)
+
+func configCommand() *cobra.Command {
+	return reports(&cobra.Command{
+		Use: "config", Short: "Print the cluster's settings", GroupID: ClusterGroup, Args: Arguments(0, 0),
+		RunE: connected(func(command *cobra.Command, c *client.Client, _ []string) error {
+			settings, err := c.Settings(command.Context())
+			if err != nil {
+				return err
+			}
+			if wantsJSON(command) {
+				return report(command, settings, silently)
+			}
+			encoder := yaml.NewEncoder(os.Stdout)
+			encoder.SetIndent(2)
+			return errors.Join(encoder.Encode(settings), encoder.Close())
+		}),
+	})
+}
+
+func applyCommand() *cobra.Command {
+	return reports(&cobra.Command{
+		Use: "apply FILE", Short: "Change the cluster's settings", GroupID: ClusterGroup, Args: Arguments(1, 1),
+		Long:    "Change the cluster's settings from a YAML file, or with - from standard input.\nKeys that are left out keep their values.",
+		Example: "  echo 'lease: 30s' | covey apply -",
+		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
+			var change api.Settings
+			if err := yamlfile.Read(args[0], &change); err != nil {
+				return err
+			}
+			if change == (api.Settings{}) {
+				return Usagef("%s holds no settings; `covey config` prints them all", args[0])
+			}
+			settings, err := c.Apply(command.Context(), change)
+			if err != nil {
+				return err
+			}
+			return report(command, settings, silently)
+		}),
+	})
+}
+
+func backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Copy the cluster's state to a file", GroupID: ClusterGroup, Args: Arguments(1, 1),
+		Long: "Copy the cluster's state to a file, or with - to standard output.\nThe copy holds the cluster's keys, so keep it secret. It does not hold the output of tasks.",
+		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
+			if args[0] == "-" {
+				return c.Backup(command.Context(), os.Stdout)
+			}
+			if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
+				return Usagef("%s is not a plain file; name a file, or - for standard output", args[0])
+			}
+			// An older backup stays until the new one is whole.
+			file, err := renameio.NewPendingFile(args[0], renameio.WithTempDir(filepath.Dir(args[0])), renameio.WithStaticPermissions(0o600))
+			if err != nil {
+				return fmt.Errorf("%s cannot be written: %w", args[0], err)
+			}
+			defer file.Cleanup() //nolint:errcheck // has nothing to do after a success
+			if err := c.Backup(command.Context(), file); err != nil {
+				return err
+			}
+			return file.CloseAtomicallyReplace()
+		}),
+	}
+}

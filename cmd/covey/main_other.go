@@ -1,0 +1,17 @@
+//go:build !linux
+
+// Covey is a peer-to-peer cluster scheduler. Nodes run on Linux; elsewhere this binary is the client.
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/covey-sched/covey/cmd/covey/cli"
+)
+
+func main() {
+	os.Exit(cli.Main(cli.Host{StartLocal: func(int) (string, func(), error) {
+		return "", nil, errors.New("nodes run only on Linux; set COVEY_ADDR and COVEY_TOKEN to use a cluster from here")
+	}}))
+}

@@ -1,0 +1,148 @@
+// Package script reads a job script as people save it, and finds its #COVEY lines.
+package script
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Script is a job script.
+type Script struct {
+	// Text is what runs: no byte-order mark, and Unix line ends.
+	Text       []byte
+	Directives []Directive
+}
+
+// Directive is one #COVEY line.
+type Directive struct {
+	Line  int
+	Words []string
+}
+
+// foreign maps the prefixes of other schedulers' directives to their names.
+var foreign = map[string]string{
+	"#SBATCH": "Slurm", "#PBS": "Torque or PBS", "#$": "Grid Engine", "#BSUB": "LSF", "#MSUB": "Moab",
+	"#OAR": "OAR", "#FLUX:": "Flux", "#HQ": "HyperQueue", "#COBALT": "Cobalt", "#PJM": "Fujitsu TCS",
+}
+
+// Read reads a script. Its errors name the line, but not the file.
+func Read(source io.Reader) (*Script, error) {
+	text, err := io.ReadAll(io.LimitReader(source, int64(model.MaxScript)+1))
+	if err != nil {
+		return nil, err
+	}
+	head := text[:min(len(text), 64)]
+	switch {
+	case bytes.HasPrefix(text, []byte{0xFF, 0xFE}), bytes.HasPrefix(text, []byte{0xFE, 0xFF}):
+		return nil, model.Errorf(model.Invalid, "it is saved as UTF-16; save it as UTF-8")
+	case bytes.Contains(head, []byte{0}) && !bytes.HasPrefix(head, []byte("#!/")):
+		return nil, model.Errorf(model.Invalid, "it is a program or data, and not a script; put -- before a command")
+	case model.Bytes(len(text)) > model.MaxScript:
+		return nil, model.Errorf(model.TooLarge, "it is larger than the limit of %s for a script; put -- before it to run it from where it is", model.MaxScript)
+	}
+	s := &Script{Text: normalize(text)}
+	if len(s.Text) == 0 {
+		return nil, model.Errorf(model.Invalid, "it is empty")
+	}
+	// Lines are counted in the text as it was saved.
+	skipped := bytes.Count(text[:len(text)-len(bytes.TrimLeft(text, blank))], []byte("\n"))
+	s.Directives, err = findDirectives(strings.Split(string(s.Text), "\n"), skipped+1)
+	return s, err
+}
+
+// blank is what may stand before the #! line of a script that was pasted or saved on Windows.
+const blank = "\uFEFF \t\r\n"
+
+func normalize(text []byte) []byte {
+	text = bytes.TrimLeft(text, blank)
+	if bytes.Contains(text, []byte{0}) { // an archive is attached, and must not be touched
+		return text
+	}
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	if !bytes.Contains(text, []byte("\n")) {
+		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	return text
+}
+
+func findDirectives(lines []string, firstNumber int) (directives []Directive, err error) {
+	// lastSeen tells a here-document from a shift operator, without a search for each.
+	lastSeen := map[string]int{}
+	for i, line := range lines {
+		lastSeen[strings.TrimSpace(line)] = i
+	}
+	var terminator string
+	for i, line := range lines {
+		line = strings.TrimSpace(line)
+		switch {
+		case terminator != "": // a here-document may hold another job's script
+			if line == terminator {
+				terminator = ""
+			}
+		case strings.HasPrefix(line, "#"):
+			words, err := parseDirective(line)
+			if err != nil {
+				return nil, fmt.Errorf("line %d: %w", firstNumber+i, err)
+			}
+			if words != nil {
+				directives = append(directives, Directive{Line: firstNumber + i, Words: words})
+			}
+		case strings.Contains(line, "<<"):
+			if match := hereDocument().FindStringSubmatch(line); match != nil && lastSeen[match[1]] > i {
+				terminator = match[1]
+			}
+		}
+	}
+	return directives, nil
+}
+
+var hereDocument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`) })
+
+// parseDirective returns nil for a comment.
+func parseDirective(line string) ([]string, error) {
+	end := strings.IndexFunc(line, func(r rune) bool { return r == '-' || unicode.IsSpace(r) })
+	if end < 0 {
+		return nil, nil
+	}
+	prefix, rest := line[:end], strings.TrimSpace(line[end:])
+	flags := strings.HasPrefix(rest, "-")
+	if scheduler, known := foreign[strings.ToUpper(prefix)]; known && flags {
+		return nil, model.Errorf(model.Invalid, "%s is a directive for %s, which covey does not follow; write it as a #COVEY line, or remove it", prefix, scheduler)
+	}
+	if prefix = strings.TrimSuffix(prefix, ":"); prefix != "#COVEY" && (!flags || !strings.EqualFold(prefix, "#COVEY")) {
+		return nil, nil
+	}
+	words, err := shellquote.Split(withoutComment(rest))
+	if err != nil {
+		return nil, model.Errorf(model.Invalid, "%s", strings.ToLower(err.Error()))
+	}
+	return words, nil
+}
+
+// withoutComment cuts at the first # that starts a word outside quotes.
+func withoutComment(text string) string {
+	var quote byte
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && quote != '\'':
+			i++
+		case c == quote:
+			quote = 0
+		case quote != 0:
+		case c == '\'' || c == '"':
+			quote = c
+		case c == '#' && (i == 0 || text[i-1] == ' ' || text[i-1] == '\t'):
+			return text[:i]
+		}
+	}
+	return text
+}
