@@ -9,12 +9,12 @@ import (
 )
 
 // Place grants containers in priority order, each on the fullest node that it
-// fits. It stops after about limit grants, and then reports that there may be more.
-func (s *Scheduler) Place(limit int) (more bool) {
+// fits. It stops after about limit grants.
+func (s *Scheduler) Place(limit int) {
 	for granted := 0; granted < limit; {
 		head, ok := s.waiting.heads.Min()
 		if !ok {
-			return false
+			return
 		}
 		plan := s.plan(head)
 		if plan == nil {
@@ -27,7 +27,6 @@ func (s *Scheduler) Place(limit int) (more bool) {
 		s.waiting.update(head.job)
 		granted += len(plan)
 	}
-	return true
 }
 
 // placement is where the next pending task of an ask goes.

@@ -28,6 +28,7 @@ type container struct {
 	// stops holds the first reason to end it.
 	stops  chan model.Ending
 	output output
+	tmpDir string
 
 	// mu guards group against being released, or used by two goroutines at once. Spawn does without.
 	mu    sync.Mutex

@@ -9,12 +9,9 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/covey-sched/covey/agent/account"
 	"github.com/covey-sched/covey/agent/tasklog"
 )
-
-func (c *container) tmpDir() string {
-	return filepath.Join(workDir(c.keeper.dir), strconv.FormatUint(uint64(c.ID), 10))
-}
 
 // scriptPath keeps the extension, which some interpreters need.
 func (c *container) scriptPath() string {
@@ -22,7 +19,7 @@ func (c *container) scriptPath() string {
 	if len(extension) > 16 {
 		extension = ""
 	}
-	return c.tmpDir() + "-script" + extension
+	return c.tmpDir + "-script" + extension
 }
 
 // scratchDir is the same for each attempt on a node, so a task that is run again finds its files.
@@ -33,36 +30,37 @@ func (c *container) scratchDir() string {
 
 // makeFolders makes what the keeper provides, and returns the folder to run in.
 func (c *container) makeFolders() (workdir string, err error) {
-	give := func(path string, err error) error {
-		if err != nil && !errors.Is(err, fs.ErrExist) || int(c.job.Account.UID) == os.Geteuid() {
-			return ignoreExisting(err)
-		}
-		return os.Lchown(path, int(c.job.Account.UID), int(c.job.Account.GID))
-	}
-	err = give(c.tmpDir(), os.Mkdir(c.tmpDir(), 0o700))
+	user := &c.job.Account
+	c.tmpDir, err = c.keeper.tmpDirs.take(user)
 	if err == nil && c.job.Script != nil {
-		err = give(c.scriptPath(), os.WriteFile(c.scriptPath(), c.job.Script, 0o700))
+		err = give(c.scriptPath(), user, os.WriteFile(c.scriptPath(), c.job.Script, 0o700))
 	}
 	if workdir = c.job.Spec.Workdir; err == nil && workdir == "" {
 		workdir = c.scratchDir()
-		err = give(workdir, os.Mkdir(workdir, 0o700))
+		if err = give(workdir, user, os.Mkdir(workdir, 0o700)); errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
 	}
 	return workdir, err
 }
 
-func ignoreExisting(err error) error {
-	if errors.Is(err, fs.ErrExist) {
-		return nil
+// give hands something that was just made, with the given outcome, to user.
+func give(path string, user *account.Account, made error) error {
+	if made != nil || int(user.UID) == os.Geteuid() {
+		return made
 	}
-	return err
+	return os.Lchown(path, int(user.UID), int(user.GID))
 }
 
 // removeFolders returns the scratch folder if the task left files in it, which are kept.
 func (c *container) removeFolders() (scratch string) {
-	removeTree(c.tmpDir())
+	if c.tmpDir == "" {
+		return ""
+	}
 	if c.job.Script != nil {
 		removeTree(c.scriptPath())
 	}
+	c.keeper.tmpDirs.put(c.tmpDir, &c.job.Account)
 	if c.job.Spec.Workdir == "" && errors.Is(syscall.Rmdir(c.scratchDir()), fs.ErrExist) {
 		return c.scratchDir()
 	}

@@ -62,6 +62,7 @@ func checkDisk(dir string) error {
 
 // rehearse takes the steps of a launch that are the node's business.
 func (k *keeper) rehearse() error {
+	k.tmpDirs.discard()
 	probe := filepath.Join(workDir(k.dir), "probe")
 	defer removeTree(probe)
 	if err := os.Mkdir(probe, 0o700); err != nil {

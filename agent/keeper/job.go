@@ -48,7 +48,7 @@ func newJob(sent *wire.Job) *job {
 func (c *container) environment(workdir string) []string {
 	environment := append(slices.Clip(c.job.environment),
 		"COVEY_TASK="+strconv.FormatInt(int64(c.Task), 10), "COVEY_ATTEMPT="+strconv.FormatUint(uint64(c.Attempt), 10),
-		"COVEY_CPUS="+c.CPU.String(), "COVEY_TOKEN="+c.Token, "TMPDIR="+c.tmpDir(), "PWD="+workdir)
+		"COVEY_CPUS="+c.CPU.String(), "COVEY_TOKEN="+c.Token, "TMPDIR="+c.tmpDir, "PWD="+workdir)
 	for resource, names := range c.Devices {
 		variable := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(resource))
 		environment = append(environment, "COVEY_RESOURCE_"+variable+"="+strings.Join(names, ","))

@@ -38,6 +38,7 @@ type keeper struct {
 	dir      string
 	root     confine.Root
 	launcher *launcher
+	tmpDirs  tmpDirs
 	alarm    *bootclock.Alarm
 	done     chan struct{}
 
@@ -66,7 +67,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 	}
 	defer lock.Close()
 	k := &keeper{
-		dir: dataDir, done: make(chan struct{}), jobs: map[model.JobID]*job{}, logs: map[model.JobID]*sharedLog{},
+		dir: dataDir, tmpDirs: tmpDirs{parent: workDir(dataDir)}, done: make(chan struct{}), jobs: map[model.JobID]*job{}, logs: map[model.JobID]*sharedLog{},
 		running: map[model.ContainerID]*container{}, exits: map[model.ContainerID]model.Exit{},
 		lease: lease{renewed: make(chan struct{})}, quitAt: time.Now().Add(orphanPatience),
 	}

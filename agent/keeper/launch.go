@@ -111,10 +111,11 @@ func (c *container) checkFolders(workdir string) error {
 	} else if err != nil && c.job.Spec.Workdir != "" {
 		return refuse(model.CausePassedOver, 0, "the folder %s cannot be entered: %v", workdir, err)
 	}
-	if err := unix.Stat(c.tmpDir(), &info); err != nil {
+	err := unix.Stat(c.tmpDir, &info)
+	if errors.Is(err, unix.EACCES) {
 		return refuse(model.CausePassedOver, 0, "%s cannot pass through the folders above the node's data folder", c.job.Account.Name)
 	}
-	return nil
+	return os.NewSyscallError("stat "+c.tmpDir, err)
 }
 
 // openStreams runs as the user, who thus owns the pipes and may open /dev/stdout.

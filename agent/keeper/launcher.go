@@ -16,6 +16,9 @@ import (
 // launchThreads lets launches overlap, since each blocks its thread until the child has called exec.
 const launchThreads = 4
 
+// defaultTimerSlack is the kernel's, in nanoseconds. Containers should not inherit the node's coarser one.
+const defaultTimerSlack = 50_000
+
 // launcher starts processes from threads of its own, and is the one place that waits for them.
 type launcher struct {
 	work chan func()
@@ -41,6 +44,7 @@ func newLauncher() (*launcher, error) {
 		ownUmask := make(chan bool)
 		go func() {
 			runtime.LockOSThread() // for good: the death signal fires when the forking thread ends
+			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, defaultTimerSlack, 0, 0, 0)
 			ownUmask <- unix.Unshare(unix.CLONE_FS) == nil
 			for do := range l.work {
 				do()

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// maxInFlight entries commit at a time; what arrives meanwhile shares the next.
-	maxInFlight = 2
 	// A batch that has this many events or bytes takes no more, and one pass grants at most this many containers.
 	maxBatchEvents = 4096
 	maxBatchBytes  = 2 * model.MiB
@@ -104,7 +102,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 // Run returns when the term is over.
 func (l *Leader) Run() {
 	var workers sync.WaitGroup
-	proposed, committed := make(chan batch, maxInFlight), make(chan struct{}, maxInFlight)
+	proposed, committed := make(chan batch, 1), make(chan struct{}, 1)
 	workers.Go(func() { l.act(proposed, committed) })
 	workers.Go(l.tendVoters)
 	l.decide(proposed, committed)
@@ -118,7 +116,7 @@ func (l *Leader) Run() {
 func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
-	for inFlight := 0; ; {
+	for committing := false; ; {
 		inbox := l.inbox
 		if l.open.full() {
 			inbox = nil
@@ -129,17 +127,16 @@ func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
 		case <-ticker.C:
 			l.handle(l.tick)
 		case <-committed:
-			inFlight--
+			committing = false
 		case <-l.ctx.Done():
 			return
 		}
 		for len(l.inbox) > 0 && !l.open.full() {
 			l.handle(<-l.inbox)
 		}
-		// A pass that reached its limit has proposed something, so the commit brings the next.
-		if inFlight < maxInFlight && l.propose(proposed) {
-			inFlight++
-		}
+		// One entry commits at a time, and what arrives meanwhile shares the next: a commit's cost is
+		// in its syncs. A pass that reached its limit has proposed something, so the commit brings another.
+		committing = committing || l.propose(proposed)
 	}
 }
 

@@ -75,6 +75,7 @@ func runsNode(command *cobra.Command, joins bool) *cobra.Command {
 	set.BoolVar(&f.child, childFlag, false, "")
 	set.Lookup(childFlag).Hidden = true
 	command.RunE = func(command *cobra.Command, args []string) error {
+		relaxTimers()
 		if f.child {
 			return runChild(command.Context())
 		}
