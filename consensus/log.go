@@ -65,6 +65,7 @@ func Open(config Config) (*Log, error) {
 	}
 	l := &Log{id: store.id, store: store, changed: make(chan struct{})}
 	l.ctx, l.stop = context.WithCancel(context.Background())
+	store.closing = l.ctx.Done()
 	l.transport = newTransport(l, config.Dial, logger)
 
 	settings := raft.DefaultConfig()
@@ -80,7 +81,7 @@ func Open(config Config) (*Log, error) {
 	close(l.transport.started)
 	if err != nil {
 		l.stop()
-		return nil, errors.Join(machine.restoreFailure(), err, l.transport.Close(), store.close())
+		return nil, errors.Join(machine.restoreFailure(), err, l.transport.Close(), store.Close())
 	}
 	observations := make(chan raft.Observation, 1)
 	l.raft.RegisterObserver(raft.NewObserver(observations, false, func(o *raft.Observation) bool {
@@ -98,10 +99,10 @@ func Open(config Config) (*Log, error) {
 // Close stops the log.
 func (l *Log) Close() error {
 	l.stop()
-	l.transport.hangUp()
+	_ = l.transport.Close()
 	err := l.raft.Shutdown().Error()
 	l.workers.Wait()
-	return errors.Join(err, l.store.close())
+	return errors.Join(err, l.store.Close())
 }
 
 // ID returns this member's Raft id.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,7 @@ type store struct {
 	reserve   reserve
 	// failing is set while writes fail.
 	failing atomic.Bool
+	closing <-chan struct{}
 }
 
 func openFiles(dir string, readOnly bool, logger hclog.Logger) (*store, error) {
@@ -64,13 +66,13 @@ func openStore(dir string, member Member, logger hclog.Logger) (*store, error) {
 	stored, err := s.Get(idKey)
 	if s.id = ID(stored); errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		s.id = newID(member)
-		err = s.Set(idKey, []byte(s.id))
+		err = s.put(idKey, []byte(s.id))
 	}
 	if err == nil {
 		s.cached, err = raft.NewLogCache(128, s)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.close())
+		return nil, errors.Join(err, s.Close())
 	}
 	s.reserve.fill()
 	return s, nil
@@ -88,10 +90,8 @@ func Found(dir string, member Member, write func(io.Writer) error) error {
 	if err == nil {
 		err = (&snapshot{write: write, size: new(atomic.Int64)}).Persist(sink)
 	}
-	return errors.Join(err, s.SetUint64(termKey, 1), s.close())
+	return errors.Join(err, s.put(termKey, binary.BigEndian.AppendUint64(nil, 1)), s.Close())
 }
-
-func (s *store) close() error { return s.Close() }
 
 // write gives the reserve up if that is what it takes.
 func (s *store) write(do func() error) error {
@@ -105,7 +105,7 @@ func (s *store) write(do func() error) error {
 
 // mend finds out whether a failing disk works again, and takes the reserve back.
 func (s *store) mend() {
-	if !s.failing.Load() || s.Set(idKey, []byte(s.id)) == nil {
+	if !s.failing.Load() || s.put(idKey, []byte(s.id)) == nil {
 		s.reserve.fill()
 	}
 }
@@ -149,7 +149,20 @@ func (s *store) GetLog(index uint64, entry *raft.Log) error {
 	return nil
 }
 
+// Set is how Raft stores its term and vote. It panics if that fails, so while
+// the disk is full it is kept waiting, which to its peers is a member that is down.
 func (s *store) Set(key, value []byte) error {
+	for s.put(key, value) != nil {
+		select {
+		case <-time.After(retryPause):
+		case <-s.closing:
+			runtime.Goexit()
+		}
+	}
+	return nil
+}
+
+func (s *store) put(key, value []byte) error {
 	return s.write(func() error { return s.BoltStore.Set(key, append(checksum(key, value), value...)) })
 }
 

@@ -43,8 +43,6 @@ func newTransport(l *Log, dial func(context.Context, Member) (net.Conn, error), 
 	return t
 }
 
-func (t *transport) hangUp() { _ = t.Close() }
-
 // AppendEntries retries by itself, because Raft backs off for up to 10 s and would leave a returning follower behind.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	<-t.started

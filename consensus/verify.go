@@ -61,7 +61,7 @@ func readEverything(dir string, logger hclog.Logger) (err error) {
 		err = s.verifyEntries(snapshot)
 	}
 	// Not deferred: after a panic, closing would wait for the transaction that it left open.
-	return errors.Join(err, s.close())
+	return errors.Join(err, s.Close())
 }
 
 func (s *store) verifyEntries(snapshot *raft.SnapshotMeta) error {

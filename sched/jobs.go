@@ -70,7 +70,7 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	end.Requeue, end.Exit.Ending = s.judge(job, container, exit.Ending)
 	s.Record(ledger.Change{End: end})
 	s.nodeChanged(s.ledger.Nodes[node])
-	if exit.Ending.Cause == model.CausePassedOver {
+	if end.Requeue != nil && len(job.PassedOver) > 0 {
 		s.failIfStranded(job)
 	}
 	s.jobChanged(job)
