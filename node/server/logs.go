@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ import (
 const (
 	// hostPatience lets a node that holds the last of a job's output restart.
 	hostPatience = 30 * time.Second
+	// headStart lets a very short job end before anyone has opened a stream to its hosts.
+	headStart = 10 * time.Millisecond
 	hostRetry    = 100 * time.Millisecond
 	// A follower hears of the job this often, or as often as it asks within bounds.
 	defaultProgress, minProgress = 5 * time.Second, 100 * time.Millisecond
@@ -58,13 +61,17 @@ func (s *Server) logs(r *request) error {
 	if p.err != nil {
 		return p.err
 	}
-	found, err := stream.locate(-1, 0)
+	follow, knownHosts, wait := p.Get("follow") == "true", -1, time.Duration(0)
+	if follow {
+		knownHosts, wait = math.MaxInt, headStart
+	}
+	found, err := stream.locate(knownHosts, wait)
 	if err != nil {
 		return err
 	}
 	r.out.Header().Set("Content-Type", "application/octet-stream")
 	stream.send(api.LogFrame{Job: &found.Job})
-	if p.Get("follow") == "true" {
+	if follow {
 		err = stream.follow(&found)
 	} else {
 		stream.mergeByTask(&found)
