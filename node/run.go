@@ -47,7 +47,7 @@ type Stopped struct {
 	Running int
 }
 
-// ErrDown, as the cause of Run's context ending, stops the containers too.
+// ErrDown stops the containers too, if it is the cause with which Run's context ends.
 var ErrDown = errors.New("the node was told to go down")
 
 // errNewGeneration has Run start the node afresh on that generation's log.

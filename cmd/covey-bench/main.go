@@ -42,7 +42,7 @@ func run(peers, only []string, rounds int, install bool) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(dir)
 	if err := prepare(dir); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 // report prints the figures and ratios, and returns whether every target that could be checked holds.
 func report(w io.Writer, results []*workload) (allMet bool) {
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	defer out.Flush() //nolint:errcheck // standard output
+	defer out.Flush()
 	allMet = true
 	target := func(met bool, format string, args ...any) {
 		verdict := "met"

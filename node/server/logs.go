@@ -27,7 +27,7 @@ const (
 	hostPatience = 30 * time.Second
 	// headStart lets a very short job end before anyone has opened a stream to its hosts.
 	headStart = 10 * time.Millisecond
-	hostRetry    = 100 * time.Millisecond
+	hostRetry = 100 * time.Millisecond
 	// A follower hears of the job this often, or as often as it asks within bounds.
 	defaultProgress, minProgress = 5 * time.Second, 100 * time.Millisecond
 )

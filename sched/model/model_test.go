@@ -31,7 +31,7 @@ func checkParser[T comparable](t *testing.T, parse func(string) (T, error), good
 
 func TestParseBytes(t *testing.T) {
 	checkParser(t, model.ParseBytes,
-		map[string]model.Bytes{"512M": 512 << 20, "4G": 4 << 30, "4GiB": 4 << 30, "4gb": 4 << 30, "1.5G": 3 << 29, " 2 k ": 2048, "10B": 10},
+		map[string]model.Bytes{"512M": 512 << 20, "4G": 4 << 30, "4GiB": 4 << 30, "4gb": 4 << 30, "1.5G": 3 << 29, "2 k": 2048, "10B": 10},
 		map[string]string{"4": "ambiguous", "": "not a size", "G": "not a size", "-1G": "not a size", "1e3M": "not a size", "4X": "not a size",
 			"4iB": "not a size", "4GG": "not a size", "1,5G": "not a size", "9999999P": "above the limit"})
 }

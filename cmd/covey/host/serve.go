@@ -118,7 +118,7 @@ func runChild(ctx context.Context) error {
 			goDown(node.ErrDown)
 		}()
 		defer os.Remove(filepath.Dir(config.DataDir)) // the last node to end finds it empty
-		defer os.RemoveAll(config.DataDir)            //nolint:errcheck // nobody is left to tell
+		defer os.RemoveAll(config.DataDir)
 	}
 	err := serve(ctx, config, func(started node.Started) { answer(childAnswer{Started: started}) })
 	if err != nil {

@@ -24,7 +24,7 @@ func Main(m *testing.M) int {
 	if err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(dir) //nolint:errcheck // a temporary folder
+	defer os.RemoveAll(dir)
 	if Binary = os.Getenv("COVEY_TEST_BINARY"); Binary == "" {
 		Binary = filepath.Join(dir, "covey")
 		if err := Build(Binary); err != nil {
