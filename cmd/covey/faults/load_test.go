@@ -84,7 +84,7 @@ func (t *trial) work(ctx context.Context, random *rand.Rand) {
 			continue
 		}
 		tag := fmt.Sprint("w", serial)
-		beats := []int{0, 0, 1, 3, 10, 45}[random.IntN(6)]
+		beats := []int{0, 0, 0, 1, 3, 30, 60}[random.IntN(7)]
 		t.background.Go(func() {
 			t.submit(ctx, through, api.Submission{
 				Name: tag, Command: []string{"sh", "-c", task}, Workdir: t.Dir, Env: map[string]string{"TAG": tag, "BEATS": fmt.Sprint(beats)},

@@ -54,7 +54,7 @@ func TestTheCheckerCatchesSabotage(t *testing.T) {
 	}{
 		"no freezing": {
 			"agent/confine/cgroup.go", `r.setFrozen("1", "FROZEN")`, "nil",
-			plan{faults: []fault{isolate}, count: 4, overlap: 2, shortest: 7 * time.Second, longest: 8 * time.Second, probePause: time.Second}, twoAtOnce,
+			plan{faults: []fault{isolate}, count: 6, overlap: 1, shortest: 7 * time.Second, longest: 8 * time.Second, probePause: time.Second}, twoAtOnce,
 		},
 		"no request ids": {
 			"sched/ledger/requests.go", "return outcome, done", "return outcome, done && false",
