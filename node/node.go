@@ -30,6 +30,7 @@ import (
 type node struct {
 	config   Config
 	folder   *folder.Folder
+	socket   *net.UnixListener
 	options  Options
 	offer    model.Offer
 	contacts []string
@@ -188,18 +189,19 @@ func (n *node) startGossip() (err error) {
 }
 
 func (n *node) startServing() error {
-	path := api.Socket(n.folder.Path)
-	_ = os.Remove(path) // a dead node's, since the lock is ours
-	socket, err := net.Listen("unix", path)
+	shared, err := n.socket.File() // the server closes only its own descriptor
 	if err != nil {
 		return err
 	}
-	if err = os.Chmod(path, 0o666); err == nil { // each request is judged by who sent it
-		n.agent, err = agent.Start(agent.Config{
-			DataDir: n.folder.Path, Socket: path, Node: n.offer.Name, Rack: n.offer.Rack, Memory: n.offer.Capacity.Memory,
-			MultiUser: n.book.Current().MultiUser, Logger: n.config.Logger,
-		})
+	defer shared.Close()
+	socket, err := net.FileListener(shared)
+	if err != nil {
+		return err
 	}
+	n.agent, err = agent.Start(agent.Config{
+		DataDir: n.folder.Path, Socket: api.Socket(n.folder.Path), Node: n.offer.Name, Rack: n.offer.Rack, Memory: n.offer.Capacity.Memory,
+		MultiUser: n.book.Current().MultiUser, Logger: n.config.Logger,
+	})
 	if err != nil {
 		return errors.Join(err, socket.Close())
 	}

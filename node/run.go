@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/folder"
@@ -66,16 +67,21 @@ func Run(ctx context.Context, config Config) (Stopped, error) {
 	if config.Opened != nil {
 		config.Opened()
 	}
+	defer f.Close()
+	// Clients that call while the node starts, or changes generation, wait in the socket's backlog.
+	socket, err := listenLocally(api.Socket(f.Path))
+	if err != nil {
+		return Stopped{}, err
+	}
+	defer socket.Close()
 	for {
-		n := &node{config: config, folder: f, contacts: contacts}
+		n := &node{config: config, folder: f, socket: socket, contacts: contacts}
 		if err := n.prepare(ctx, token); err != nil {
-			f.Abandon()
 			return Stopped{}, err
 		}
 		f.Keep()
 		stopped, err := n.run(ctx)
 		if !errors.Is(err, errNewGeneration) {
-			f.Close()
 			return stopped, err
 		}
 		config.Logger.Warn("moving to the cluster's new generation")
@@ -84,6 +90,15 @@ func Run(ctx context.Context, config Config) (Stopped, error) {
 			config.Started = func(Started) {}
 		}
 	}
+}
+
+func listenLocally(path string) (*net.UnixListener, error) {
+	_ = os.Remove(path) // a dead node's, since the lock is ours
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+	if err != nil {
+		return nil, err
+	}
+	return socket, os.Chmod(path, 0o666) // each request is judged by who sent it
 }
 
 // prepare binds the port and sees to it that the folder is a member.

@@ -27,6 +27,7 @@ const cacheTime = 5 * time.Second
 
 type cached struct {
 	account Account
+	err     error
 	at      time.Time
 }
 
@@ -36,7 +37,7 @@ var cache sync.Map
 func ByName(name string) (Account, error) {
 	account, err := find("name", name, user.Lookup)
 	if err == nil && account.Name != name { // getent takes digits for a uid
-		return Account{}, fmt.Errorf("there is no account %q", name)
+		return Account{}, fmt.Errorf("%w %q", errUnknown, name)
 	}
 	return account, err
 }
@@ -46,8 +47,18 @@ func ByUID(uid uint32) (Account, error) { return find("uid", fmt.Sprint(uid), us
 
 func find(kind, key string, inFiles func(string) (*user.User, error)) (Account, error) {
 	if entry, ok := cache.Load(kind + key); ok && time.Since(entry.(cached).at) < cacheTime {
-		return entry.(cached).account, nil
+		return entry.(cached).account, entry.(cached).err
 	}
+	account, err := lookUp(key, inFiles)
+	if !errors.Is(err, errUnknown) { // a new account should work at once, and a slow directory be spared
+		cache.Store(kind+key, cached{account, err, time.Now()})
+	}
+	return account, err
+}
+
+var errUnknown = errors.New("there is no account")
+
+func lookUp(key string, inFiles func(string) (*user.User, error)) (Account, error) {
 	var groups []string
 	found, err := inFiles(key)
 	if err == nil {
@@ -56,7 +67,7 @@ func find(kind, key string, inFiles func(string) (*user.User, error)) (Account, 
 		found, groups, err = inNameService(key) // without cgo, os/user reads only the files
 	}
 	if err != nil {
-		return Account{}, fmt.Errorf("there is no account %q", key)
+		return Account{}, fmt.Errorf("%w %q", err, key)
 	}
 	ids := make([]uint32, 0, 2+len(groups))
 	for _, text := range append([]string{found.Uid, found.Gid}, groups...) {
@@ -66,9 +77,7 @@ func find(kind, key string, inFiles func(string) (*user.User, error)) (Account, 
 		}
 		ids = append(ids, uint32(id))
 	}
-	account := Account{Name: found.Username, Home: found.HomeDir, UID: ids[0], GID: ids[1], Groups: ids[1:]}
-	cache.Store(kind+key, cached{account, time.Now()})
-	return account, nil
+	return Account{Name: found.Username, Home: found.HomeDir, UID: ids[0], GID: ids[1], Groups: ids[1:]}, nil
 }
 
 func inNameService(key string) (*user.User, []string, error) {
@@ -76,11 +85,14 @@ func inNameService(key string) (*user.User, []string, error) {
 	defer cancel()
 	line, err := exec.CommandContext(ctx, "getent", "--", "passwd", key).Output()
 	fields := strings.Split(string(line), ":")
-	if err != nil || len(fields) < 7 {
-		return nil, nil, errors.New("not found")
+	if ctx.Err() == nil && (err != nil || len(fields) < 7) {
+		return nil, nil, errUnknown
 	}
 	groups, err := exec.CommandContext(ctx, "id", "-G", "--", fields[0]).Output()
-	return &user.User{Username: fields[0], Uid: fields[2], Gid: fields[3], HomeDir: fields[5]}, strings.Fields(string(groups)), err
+	if err != nil {
+		return nil, nil, errors.New("the user database does not answer about")
+	}
+	return &user.User{Username: fields[0], Uid: fields[2], Gid: fields[3], HomeDir: fields[5]}, strings.Fields(string(groups)), nil
 }
 
 // Own returns the account of this process, which need not be in the user database.

@@ -46,6 +46,8 @@ type Limits struct {
 	CPU       model.Milli
 	Memory    model.Bytes
 	Processes int64
+	// UID is the user whose processes they are.
+	UID uint32
 }
 
 // Group holds one container's processes.

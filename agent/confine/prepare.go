@@ -134,7 +134,12 @@ func enterScope(name string) error {
 	if err != nil {
 		return fmt.Errorf("systemd made no scope: %w: %s", err, output)
 	}
-	for filepath.Base(ownCgroups()[unified].dir) != scope {
+	// systemd moves them one at a time, and cannot move the second once controllers are delegated.
+	arrived := func() bool {
+		dir := ownCgroups()[unified].dir
+		return filepath.Base(dir) == scope && slices.Contains(readPids(dir), os.Getppid())
+	}
+	for !arrived() {
 		if ctx.Err() != nil {
 			return errors.New("systemd did not start the scope in time")
 		}

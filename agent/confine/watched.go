@@ -2,6 +2,7 @@ package confine
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -37,6 +38,8 @@ type watchedRoot struct {
 	serial  uint32
 	scanned time.Time
 	marked  map[mark][]int
+	// sessions maps each container's session to its mark, for processes that hide or drop theirs.
+	sessions sync.Map
 }
 
 func (r *watchedRoot) prefix() mark { return mark(r.tag>>2|1<<30) << 32 }
@@ -63,6 +66,10 @@ func (r *watchedRoot) scan(maxAge time.Duration) map[mark][]int {
 	processes, _ := procfs.AllProcs()
 	for _, process := range processes {
 		m := markOf(process.PID)
+		session, _ := unix.Getsid(process.PID)
+		if known, ok := r.sessions.Load(session); ok {
+			m = known.(mark)
+		}
 		if m>>32<<32 != r.prefix() || process.PID == os.Getpid() {
 			continue
 		}
@@ -110,10 +117,11 @@ func (r *watchedRoot) NewGroup(limits Limits) (Group, error) {
 }
 
 type watchedGroup struct {
-	root   *watchedRoot
-	mark   mark
-	limits Limits
-	usage  model.Usage
+	root    *watchedRoot
+	mark    mark
+	limits  Limits
+	usage   model.Usage
+	session int
 }
 
 func (g *watchedGroup) Spawn(fork func(*syscall.SysProcAttr) (int, error)) (int, error) {
@@ -129,6 +137,8 @@ func (g *watchedGroup) Spawn(fork func(*syscall.SysProcAttr) (int, error)) (int,
 	defer unix.Setrlimit(unix.RLIMIT_LOCKS, &own) //nolint:errcheck // restores what was just read
 	pid, err := fork(&syscall.SysProcAttr{})
 	if err == nil {
+		g.session = pid
+		g.root.sessions.Store(pid, g.mark)
 		_ = unix.Setpriority(unix.PRIO_PGRP, pid, containerNice) // it may have ended, or be nicer already
 	}
 	return pid, err
@@ -142,7 +152,11 @@ func (g *watchedGroup) Members() ([]int, bool) {
 func (g *watchedGroup) Measure() (model.Usage, model.Cause) {
 	var now model.Usage
 	var threads int64
-	pids := g.root.scan(scanReuse)[g.mark]
+	// Another user could copy the mark to have this container blamed.
+	pids := slices.DeleteFunc(slices.Clone(g.root.scan(scanReuse)[g.mark]), func(pid int) bool {
+		var info unix.Stat_t
+		return unix.Stat(fmt.Sprint("/proc/", pid), &info) != nil || info.Uid != g.limits.UID
+	})
 	for _, pid := range pids {
 		process, _ := procfs.NewProc(pid)
 		if stat, err := process.Stat(); err == nil {
@@ -178,4 +192,4 @@ func proportionalMemory(pids []int) (total model.Bytes) {
 }
 
 func (g *watchedGroup) Seal()    {}
-func (g *watchedGroup) Release() {}
+func (g *watchedGroup) Release() { g.root.sessions.CompareAndDelete(g.session, g.mark) }

@@ -104,7 +104,7 @@ func (c *container) begin() error {
 	if err != nil {
 		return err
 	}
-	group, err := c.keeper.root.NewGroup(confine.Limits{CPU: c.CPU, Memory: c.Memory, Processes: c.processLimit()})
+	group, err := c.keeper.root.NewGroup(confine.Limits{CPU: c.CPU, Memory: c.Memory, Processes: c.processLimit(), UID: c.job.Account.UID})
 	if err != nil {
 		return err
 	}

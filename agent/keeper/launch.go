@@ -70,7 +70,7 @@ func (c *container) launch(workdir string) error {
 		}
 		attributes := &syscall.ProcAttr{Dir: workdir, Env: environment, Sys: sys, Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])}}
 		pid, err := c.keeper.launcher.fork(program, argv, attributes, c.died)
-		if errors.Is(err, syscall.ENOEXEC) && isText(program) { // as shells do for a script without #!
+		if errors.Is(err, syscall.ENOEXEC) && asUser(&c.job.Account, func() error { return checkText(program) }) == nil { // as shells do for a script without #!
 			pid, err = c.keeper.launcher.fork("/bin/sh", append([]string{"sh", program}, argv[1:]...), attributes, c.died)
 		}
 		return pid, explainExec(program, err)
@@ -81,16 +81,19 @@ func (c *container) launch(workdir string) error {
 	return err
 }
 
-// isText looks only at a file that the kernel has just agreed the user may execute.
-func isText(path string) bool {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+// checkText tells a script from a program for another machine. It never blocks, whatever path has become.
+func checkText(path string) error {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return err
 	}
-	defer file.Close()
+	defer unix.Close(fd)
 	head := make([]byte, 80)
-	size, _ := file.Read(head)
-	return !bytes.Contains(head[:size], []byte{0})
+	size, err := unix.Read(fd, head)
+	if err == nil && bytes.Contains(head[:size], []byte{0}) {
+		return unix.ENOEXEC
+	}
+	return err
 }
 
 func explainExec(program string, err error) error {

@@ -6,15 +6,20 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/covey-sched/covey/agent/account"
+	"github.com/covey-sched/covey/agent/bootclock"
 )
 
 // launchThreads lets launches overlap, since each blocks its thread until the child has called exec.
 const launchThreads = 4
+
+const stuckAfter = 500 * time.Millisecond
 
 // defaultTimerSlack is the kernel's, in nanoseconds. Containers should not inherit the node's coarser one.
 const defaultTimerSlack = 50_000
@@ -27,6 +32,9 @@ type launcher struct {
 	// forking is read-locked from a fork until the child is in children.
 	forking  sync.RWMutex
 	children sync.Map // pid to chan<- death
+	// sharedUmask is set where a container runtime forbids a thread its own, and then there is just one.
+	sharedUmask atomic.Bool
+	lastTaken   atomic.Int64
 }
 
 type death struct {
@@ -41,27 +49,44 @@ func newLauncher() (*launcher, error) {
 	l := &launcher{work: make(chan func()), born: make(chan struct{}, 1)}
 	go l.reap()
 	for range launchThreads {
-		ownUmask := make(chan bool)
-		go func() {
-			runtime.LockOSThread() // for good: the death signal fires when the forking thread ends
-			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, defaultTimerSlack, 0, 0, 0)
-			ownUmask <- unix.Unshare(unix.CLONE_FS) == nil
-			for do := range l.work {
-				do()
-			}
-		}()
-		if !<-ownUmask { // some container runtimes forbid it, and threads that share a umask must not overlap
-			break
-		}
+		l.addThread()
 	}
 	return l, nil
 }
 
-// onThread runs do on a launch thread and waits for it.
+func (l *launcher) addThread() {
+	if l.sharedUmask.Load() {
+		return
+	}
+	ready := make(chan struct{})
+	go func() {
+		runtime.LockOSThread() // for good: the death signal fires when the forking thread ends
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, defaultTimerSlack, 0, 0, 0)
+		l.sharedUmask.Store(unix.Unshare(unix.CLONE_FS) != nil)
+		close(ready)
+		for do := range l.work {
+			l.lastTaken.Store(int64(bootclock.Now()))
+			do()
+		}
+	}()
+	<-ready
+}
+
+// onThread runs do on a launch thread and waits for it. If all threads are stuck,
+// as on a hung mount that some job names, it adds one, so that other jobs still start.
 func (l *launcher) onThread(do func()) {
 	done := make(chan struct{})
-	l.work <- func() { defer close(done); do() }
-	<-done
+	for work := func() { defer close(done); do() }; ; {
+		select {
+		case l.work <- work:
+			<-done
+			return
+		case <-time.After(stuckAfter):
+			if last, now := l.lastTaken.Load(), bootclock.Now(); now-time.Duration(last) >= stuckAfter && l.lastTaken.CompareAndSwap(last, int64(now)) {
+				l.addThread()
+			}
+		}
+	}
 }
 
 func (l *launcher) fork(path string, argv []string, attributes *syscall.ProcAttr, died chan<- death) (int, error) {

@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -27,12 +29,26 @@ func (w *Writer) Append(task model.Task, attempt uint32, stream Stream, buffer [
 	if err := w.open(); err != nil {
 		return 0, err
 	}
+	if w.size > smallLog && stream != End && w.isCrowding() {
+		return 0, ErrCrowding
+	}
 	putHeader(buffer, task, attempt, stream, len(buffer)-HeaderSize)
 	if _, err := w.file.WriteAt(buffer, w.size); err != nil {
 		return 0, errors.Join(err, w.file.Truncate(w.size))
 	}
 	w.size += int64(len(buffer))
 	return w.size, nil
+}
+
+// smallLog is a size that any job's log may reach.
+const smallLog = 1 << 20
+
+// ErrCrowding stops one job from filling the disk, which would fail other jobs and put the node out of use.
+var ErrCrowding = errors.New("the job's log takes half of the disk's free room")
+
+func (w *Writer) isCrowding() bool {
+	var disk unix.Statfs_t
+	return unix.Fstatfs(int(w.file.Fd()), &disk) == nil && w.size > int64(disk.Bavail)*disk.Bsize
 }
 
 func (w *Writer) open() error {

@@ -98,7 +98,7 @@ func TestContainerLeavesNothingBehind(t *testing.T) {
 			t.Errorf("TMPDIR is still there: %v", err)
 		}
 
-		id := n.Must(args("submit", shell(escape+"sleep 60")...)...)
+		id := n.Must(args("submit", shell(escape+"ulimit -w unlimited; sleep 60")...)...) // dash's name for the mark
 		c.AwaitLines("escaped", 2)
 		n.Must("cancel", id)
 		n.Expect(n.Covey("wait", id), 1, "cancelled")

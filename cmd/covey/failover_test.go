@@ -188,6 +188,7 @@ func TestALostNodesTasks(t *testing.T) {
 		doomed.PowerOff()
 		testcluster.Check(t, os.Remove(filepath.Join(doomed.Dir, "keeper.state"))) // as after a reboot, it can vouch for nothing
 		c.Members("the node to be lost", func(members []api.Node) bool { return members[3].State == "lost" })
+		n.Expect(n.Covey("logs", "1"), 1, "output on n4 is missing")
 		doomed.Start()
 	}
 	n.Expect(n.Covey("wait", "1"), 1, "node lost on n4, and the job has --no-requeue")

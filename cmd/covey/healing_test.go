@@ -144,7 +144,13 @@ func TestANodeWithABadDiskIsSetAside(t *testing.T) {
 	sick.Enter("--resource", "here=1")
 	c.Add()
 	n := c.Add()
-	id := n.Must(args("submit --array 1-100000 --no-requeue -- sleep 0.02")...)
+
+	// A job that floods its log fails alone.
+	id := n.Must(args("submit --resource here=1 -- yes")...)
+	n.Expect(n.Covey("wait", id), 1, "half of the disk's free room")
+	n.Must(args("run --resource here=1 -- echo room")...)
+
+	id = n.Must(args("submit --array 1-100000 --no-requeue -- sleep 0.02")...)
 
 	free := sick.FillDisk()
 	c.Members("the node to be set aside", func(members []api.Node) bool {

@@ -66,6 +66,10 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 
 // Down stops the client's own node, and returns once its containers have ended.
 func (c *Client) Down(ctx context.Context) error {
+	// A process that is stopped still takes connections. Any answer shows that it runs.
+	if _, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodGet}); isUnreachable(err) {
+		return err
+	}
 	_, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodPost, path: "down", wait: 2 * time.Hour})
 	return err
 }

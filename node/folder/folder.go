@@ -124,13 +124,11 @@ func (f *Folder) claim() error {
 // openToPassersBy lets others reach the socket and their containers' folders, and list nothing.
 func (f *Folder) openToPassersBy() error { return os.Chmod(f.Path, 0o711) }
 
-// Close unlocks the folder.
-func (f *Folder) Close() { _, _ = os.Remove(f.Join(pidFile)), f.lock.Close() }
-
-// Abandon is Close for a node that never became a member: a folder that was empty or absent is so again.
-func (f *Folder) Abandon() {
+// Close unlocks the folder. Unless Keep was called, one that was empty or absent is so again.
+func (f *Folder) Close() {
+	_ = os.Remove(f.Join(pidFile))
 	f.restoreEmptiness()
-	f.Close()
+	_ = f.lock.Close()
 }
 
 func (f *Folder) restoreEmptiness() {
@@ -184,5 +182,5 @@ func (f *Folder) Load(name string, into any) error {
 	return nil
 }
 
-// Keep says that the folder now holds something of value, so that Abandon leaves it.
+// Keep says that the folder now holds something of value, so that Close leaves it.
 func (f *Folder) Keep() { f.made, f.fresh = false, false }

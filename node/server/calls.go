@@ -24,7 +24,8 @@ const maxCall = 2 * model.MaxRequest
 func (s *Server) setUpCalls() {
 	protocols := new(http.Protocols)
 	protocols.SetUnencryptedHTTP2(true)
-	settings := &http.HTTP2Config{MaxConcurrentStreams: 10_000, MaxReadFrameSize: 1 << 20, SendPingTimeout: 3 * time.Second, PingTimeout: 3 * time.Second}
+	settings := &http.HTTP2Config{MaxConcurrentStreams: 10_000, MaxReadFrameSize: 256 << 10, MaxReceiveBufferPerStream: 512 << 10,
+		SendPingTimeout: 3 * time.Second, PingTimeout: 3 * time.Second}
 	s.calls.Protocols, s.calls.HTTP2, s.calls.IdleTimeout = protocols, settings, -1
 	s.peers = &http.Transport{
 		Protocols: protocols, HTTP2: settings, IdleConnTimeout: 5 * time.Minute, DisableCompression: true,
@@ -34,6 +35,7 @@ func (s *Server) setUpCalls() {
 			return s.Port.Dial(ctx, model.NodeID(id), port.Calls)
 		},
 	}
+	s.logPeers = s.peers.Clone()
 }
 
 func (s *Server) callRoutes() http.Handler {
@@ -66,12 +68,12 @@ func (s *Server) callRoutes() http.Handler {
 type errUnreachable struct{ error }
 
 // call posts a message to a member, and returns the body of its answer.
-func (s *Server) call(ctx context.Context, node model.NodeID, path string, message any) (io.ReadCloser, error) {
+func call(ctx context.Context, through *http.Transport, node model.NodeID, path string, message any) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("http://%d%s", node, path), bytes.NewReader(model.Encode(message)))
 	if err != nil {
 		return nil, err
 	}
-	response, err := s.peers.RoundTrip(request)
+	response, err := through.RoundTrip(request)
 	if err != nil {
 		return nil, errUnreachable{err}
 	}
@@ -87,7 +89,7 @@ func (s *Server) call(ctx context.Context, node model.NodeID, path string, messa
 
 // SendRoster gives a member this node's roster, for one that may have missed a change of generation.
 func (s *Server) SendRoster(ctx context.Context, node model.NodeID) error {
-	body, err := s.call(ctx, node, "/roster", s.Book.Current())
+	body, err := call(ctx, s.peers, node, "/roster", s.Book.Current())
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (s *Server) readLog(ctx context.Context, host model.NodeID, request agent.L
 	if host == s.Self {
 		return s.Agent.ReadLog(ctx, request, emit, caughtUp)
 	}
-	body, err := s.call(ctx, host, "/log", &request)
+	body, err := call(ctx, s.logPeers, host, "/log", &request)
 	if err != nil {
 		return err
 	}

@@ -170,8 +170,7 @@ func (l *logStream) follow(found *service.Whereabouts) error {
 	}
 	deadline := time.Now().Add(hostPatience)
 	for _, host := range found.Hosts {
-		owed := l.rest(found, host).Query.Offset < host.Length
-		if owed || !host.Gone && found.Job.Requeues > 0 { // a lost attempt's output has no known length
+		if worthReading, owed := l.assess(found, host); worthReading {
 			tails.Go(func() {
 				err := l.pass(l.request.Context(), found, host, false, func() bool { return owed && !host.Gone && time.Now().Before(deadline) })
 				l.reportMissing(host, owed, err)
@@ -180,6 +179,12 @@ func (l *logStream) follow(found *service.Whereabouts) error {
 	}
 	tails.Wait()
 	return nil
+}
+
+// assess says whether a host may have more to send, and whether the client must be told if it cannot.
+func (l *logStream) assess(found *service.Whereabouts, host service.LogHost) (worthReading, owed bool) {
+	owed = host.Owed || l.rest(found, host).Query.Offset < host.Length
+	return owed || host.Open && !host.Gone, owed
 }
 
 func (l *logStream) reportMissing(host service.LogHost, owed bool, err error) {
@@ -213,8 +218,8 @@ func (l *logStream) mergeByTask(found *service.Whereabouts) {
 		}
 	}
 	for _, host := range found.Hosts {
-		owed := host.Length > 0 || host.Running
-		if !owed && (host.Gone || found.Job.Requeues == 0 && found.Job.State == model.Succeeded) {
+		worthReading, owed := l.assess(found, host)
+		if !worthReading {
 			continue
 		}
 		next, stop := iter.Pull(l.records(found, host, owed))

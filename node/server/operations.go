@@ -32,13 +32,13 @@ type envelope[In any] struct {
 var operations = map[string]func(*service.Call, []byte) (any, error){}
 
 func define[In, Out any](name string, run func(*service.Call, In) (Out, error)) operation[In, Out] {
-	operations[name] = func(call *service.Call, body []byte) (any, error) {
+	operations[name] = func(c *service.Call, body []byte) (any, error) {
 		var sent envelope[In]
 		if err := model.Decode(body, &sent); err != nil {
 			return nil, model.Errorf(model.Invalid, "%v", err)
 		}
-		call.Origin = sent.Origin
-		return run(call, sent.In)
+		c.Origin = sent.Origin
+		return run(c, sent.In)
 	}
 	return operation[In, Out]{name, run}
 }
@@ -112,7 +112,7 @@ func (o operation[In, Out]) try(ctx context.Context, s *Server, on model.NodeID,
 		}
 		return writeAnswer(sink(), out)
 	}
-	body, err := s.call(ctx, on, "/leader/"+o.name, &envelope[In]{origin, in})
+	body, err := call(ctx, s.peers, on, "/leader/"+o.name, &envelope[In]{origin, in})
 	if err != nil {
 		return err
 	}

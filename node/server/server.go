@@ -53,8 +53,9 @@ type Server struct {
 	Config
 	public, calls          *http.Server
 	publicConns, callConns *connQueue
-	peers                  *http.Transport
-	cancel                 context.CancelFunc
+	// Logs have connections of their own, so that stalled readers cannot hold up requests.
+	peers, logPeers *http.Transport
+	cancel          context.CancelFunc
 }
 
 type connKey struct{}
@@ -96,6 +97,7 @@ func (s *Server) Close() {
 	_ = s.public.Shutdown(ctx)
 	_, _ = s.public.Close(), s.calls.Close()
 	s.peers.CloseIdleConnections()
+	s.logPeers.CloseIdleConnections()
 }
 
 // request is a public request whose sender is known, or at least has a token.
@@ -131,7 +133,7 @@ func (s *Server) identify(r *http.Request) (service.Origin, error) {
 	user := account.Own()
 	if !own {
 		if user, err = account.ByUID(peer.Uid); err != nil {
-			return origin, model.Errorf(model.Forbidden, "uid %d has no account on this node", peer.Uid)
+			return origin, model.Errorf(model.Forbidden, "this node does not know who you are: %v", err)
 		}
 	}
 	origin.Local = &service.Caller{User: model.User{Name: user.Name, UID: user.UID}, Admin: own || peer.Uid == 0, Bystander: !multiUser && !own}

@@ -109,7 +109,7 @@ func Jobs(c *Call, query api.JobQuery) ([]api.Job, error) {
 		slices.SortFunc(matches, func(a, b *model.Job) int { return cmp.Compare(b.ID, a.ID) })
 		views := make([]api.Job, min(len(matches), query.Limit))
 		for i := range views {
-			views[i] = viewJob(l, matches[i])
+			views[i] = viewJobBriefly(l, matches[i])
 		}
 		return views, nil
 	})
@@ -146,7 +146,7 @@ func changeJobs(c *Call, kind string, targets []Target, change func(leader.Turn,
 			if err != nil {
 				return nil, err
 			}
-			jobs[i] = viewJob(l, job)
+			jobs[i] = viewJobBriefly(l, job)
 		}
 		return jobs, nil
 	}
@@ -168,7 +168,7 @@ func changeJobs(c *Call, kind string, targets []Target, change func(leader.Turn,
 	err = c.Leader.Replica.View(func(l *ledger.Ledger) error {
 		for i, target := range targets {
 			if job := l.Job(target.Job); job != nil {
-				jobs[i] = viewJob(l, job)
+				jobs[i] = viewJobBriefly(l, job)
 			}
 		}
 		return nil

@@ -58,6 +58,11 @@ func Join(c *Call, request api.JoinRequest) (api.Joined, error) {
 		} else if host.State == model.NodeRemoved {
 			return api.Joined{}, ErrRemoved
 		}
+		// A member spends it too, or it would stay good for whoever sees it in a process list.
+		if invitation, err := find(t.Ledger(), token); err == nil && invitation.Uses > 0 {
+			invitation.Uses--
+			t.Record(ledger.Change{Credential: &invitation})
+		}
 		return api.Joined{Certificate: certificate, Authority: secrets.Authority, Roster: model.Encode(roster.Of(t.Ledger()))}, nil
 	})
 }
@@ -90,8 +95,6 @@ func admit(t leader.Turn, token api.Token, key model.Key, request *api.JoinReque
 		}
 		t.Remove(namesake.ID, "replaced by a new node of the same name", trust.RandomKey())
 	}
-	invitation.Uses--
-	t.Record(ledger.Change{Credential: &invitation})
 	t.Admit(key, model.Offer{Name: request.Name, Address: request.Address})
 	return nil
 }

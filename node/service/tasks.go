@@ -91,25 +91,49 @@ type LogHost struct {
 	Name string
 	// Length is what its log is known to have reached.
 	Length int64
-	// Running says that tasks of the job run there, and Gone that it is lost or removed.
-	Running, Gone bool
+	// Open says that it may hold more than that. Owed says that this would be a loss,
+	// which the output of an attempt that was lost and run again is not.
+	Open, Owed bool
+	// Gone says that it is lost or removed.
+	Gone bool
+}
+
+// hosts returns the nodes that may hold a span's output.
+func (s Span) hosts(l *ledger.Ledger, job *model.Job) []model.NodeID {
+	if s.First == s.Last {
+		for _, container := range l.OfJob(job.ID) {
+			if container.Task == s.First && container.Tries.Attempts == 1 {
+				return []model.NodeID{container.Node}
+			}
+		}
+		for result := range l.History.Results(job.ID, s.First, s.Last) {
+			if result.Attempts == 1 {
+				return []model.NodeID{result.Node}
+			}
+		}
+		if !s.ended(l, job) && job.Requeues == 0 {
+			return nil
+		}
+	}
+	return slices.Sorted(maps.Keys(job.Hosts))
 }
 
 // Locate finds a job's output.
 func Locate(c *Call, span Span) (Whereabouts, error) {
 	news := func(l *ledger.Ledger, job *model.Job) bool {
-		return len(job.Hosts) > span.KnownHosts || span.ended(l, job)
+		return span.ended(l, job) || len(job.Hosts) > span.KnownHosts && len(span.hosts(l, job)) > span.KnownHosts
 	}
 	answer := func(l *ledger.Ledger, job *model.Job) (Whereabouts, error) {
 		running := map[model.NodeID]bool{}
 		for _, container := range l.OfJob(job.ID) {
 			running[container.Node] = true
 		}
-		found := Whereabouts{Job: viewJob(l, job), Submitted: job.Submitted, Ended: span.ended(l, job)}
-		for _, id := range slices.Sorted(maps.Keys(job.Hosts)) {
+		found := Whereabouts{Job: viewJobBriefly(l, job), Submitted: job.Submitted, Ended: span.ended(l, job)}
+		for _, id := range span.hosts(l, job) {
 			host := l.Nodes[id]
+			lostForGood, lost := job.LostOn[id]
 			found.Hosts = append(found.Hosts, LogHost{
-				ID: id, Name: host.Offer.Name, Length: job.Hosts[id], Running: running[id],
+				ID: id, Name: host.Offer.Name, Length: job.Hosts[id], Open: running[id] || lost, Owed: running[id] && !found.Ended || lostForGood,
 				Gone: host.State == model.NodeLost || host.State == model.NodeRemoved,
 			})
 		}

@@ -13,8 +13,22 @@ import (
 // codeCancelled is what a shell reports for a process that SIGTERM ended.
 const codeCancelled = 143
 
-func viewJob(l *ledger.Ledger, job *model.Job) api.Job {
-	spec, shape, tasks := &job.Spec, job.Asks[0].Shape, job.Tasks
+func viewJob(l *ledger.Ledger, job *model.Job) api.Job { return viewJobWith(l, job, &job.Spec) }
+
+// viewJobBriefly is for lists, whose size must not be a multiple of what a user can send.
+func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
+	const ranges = 16
+	spec := job.Spec
+	spec.Command, spec.Array = spec.BriefCommand(), spec.Array[:min(len(spec.Array), ranges)]
+	view := viewJobWith(l, job, &spec)
+	if len(job.Spec.Array) > ranges {
+		view.Array = spec.Array.String() + ",..."
+	}
+	return view
+}
+
+func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
+	shape, tasks := job.Asks[0].Shape, job.Tasks
 	view := api.Job{
 		ID: job.ID, Name: spec.Name, User: job.Owner.Name, Queue: api.DefaultQueue, State: job.State(), Reason: jobReason(l, job),
 		Tasks: api.TaskCounts{

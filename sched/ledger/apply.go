@@ -3,7 +3,6 @@ package ledger
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -149,6 +148,9 @@ func (l *Ledger) end(at model.Time, end *End) error {
 	if exit.Ending.Cause == model.CausePassedOver {
 		put(&job.PassedOver, host.ID, exit.Ending.Detail)
 	}
+	if exit.Ending.Cause == model.CauseNodeLost {
+		put(&job.LostOn, host.ID, job.LostOn[host.ID] || end.Requeue == nil)
+	}
 	if end.Requeue != nil {
 		job.Asks[container.Ask].Pending.Restore(model.OneTask(container.Task))
 		if end.Requeue.Attempts > 0 {
@@ -218,9 +220,6 @@ func (l *Ledger) mark(mark *Mark) error {
 	return nil
 }
 
-// keptCommandBytes bounds the command of a finished job, and with it the size of the history.
-const keptCommandBytes = 1024
-
 func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	job := l.Jobs[id]
 	if job == nil || job.Tasks.Running > 0 || job.Tasks.Pending() > 0 {
@@ -231,13 +230,7 @@ func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	delete(l.byJob, id)
 	job.Ended, job.Tries = at, nil
 	job.Spec.Script, job.Spec.Environment = "", ""
-	size := 0
-	for i, word := range job.Spec.Command {
-		if size += len(word) + 1; size > keptCommandBytes {
-			job.Spec.Command = append(slices.Clone(job.Spec.Command[:i]), "...")
-			break
-		}
-	}
+	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history
 	if l.History != nil {
 		l.History.addJob(job)
 		l.History.trim(l.Cluster.Settings.Retention)

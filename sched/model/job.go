@@ -49,6 +49,17 @@ type Spec struct {
 	WaitForNodes bool
 }
 
+// BriefCommand returns the first kilobyte of the command's words.
+func (s *Spec) BriefCommand() []string {
+	size := 0
+	for i, word := range s.Command {
+		if size += len(word) + 1; size > 1024 {
+			return append(slices.Clone(s.Command[:i]), "...")
+		}
+	}
+	return s.Command
+}
+
 // Ask is a wish for one container of a shape for each pending task. No task is in two asks.
 type Ask struct {
 	Shape Resources
@@ -104,6 +115,8 @@ type Job struct {
 	PassedOver map[NodeID]string
 	// Hosts has every node that was granted a task, with the known length of the job's log there.
 	Hosts map[NodeID]int64
+	// LostOn has the nodes that lost an attempt, whose output has no known length: true if one was a task's last.
+	LostOn map[NodeID]bool
 	// Usage sums the CPU time, and takes the largest peak, of the attempts that ended.
 	Usage Usage
 }
@@ -116,7 +129,8 @@ func (j *Job) Clone() *Job {
 		clone.Asks[i].Pending = slices.Clone(j.Asks[i].Pending)
 	}
 	clone.Dropped, clone.Stranded = slices.Clone(j.Dropped), slices.Clone(j.Stranded)
-	clone.Tries, clone.PassedOver, clone.Hosts = maps.Clone(j.Tries), maps.Clone(j.PassedOver), maps.Clone(j.Hosts)
+	clone.Tries, clone.PassedOver = maps.Clone(j.Tries), maps.Clone(j.PassedOver)
+	clone.Hosts, clone.LostOn = maps.Clone(j.Hosts), maps.Clone(j.LostOn)
 	return &clone
 }
 

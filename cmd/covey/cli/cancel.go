@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -62,7 +63,7 @@ func selecting(command *cobra.Command, act func(context.Context, *client.Client,
 	command.Flags().StringVar(&query.User, "user", "", "all unfinished jobs of this `user`")
 	command.RunE = connected(func(command *cobra.Command, c *client.Client, args []string) error {
 		targets, err := parseTargets(args)
-		if err != nil {
+		if err := cmp.Or(err, checkNoneEmpty(command.Flags())); err != nil {
 			return err
 		}
 		if filtered := query.Name != "" || query.User != ""; filtered == (len(args) > 0) {

@@ -71,7 +71,7 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 		}
 	}
 	f.Command = args
-	if err := cmp.Or(f.checkNoneEmpty(), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveWorkdir(remote)); err != nil {
+	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
 	umask := syscall.Umask(0o077)
@@ -122,9 +122,9 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 	return merged, err
 }
 
-// checkNoneEmpty catches `--array "$UNSET"`, which must not quietly mean no array.
-func (f *jobFlags) checkNoneEmpty() (err error) {
-	f.set.VisitAll(func(flag *pflag.Flag) {
+// checkNoneEmpty catches `--array "$UNSET"` or `--name "$UNSET"`, which must not quietly mean no array or any name.
+func checkNoneEmpty(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && flag.Value.String() == "" {
 			err = Usagef("--%s has an empty value", flag.Name)
 		}

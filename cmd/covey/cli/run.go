@@ -96,8 +96,8 @@ func run(ctx context.Context, c *client.Client, submission *api.Submission) erro
 			}
 		}()
 		<-interrupts
+		time.AfterFunc(200*time.Millisecond, func() { os.Exit(128 + int(received)) }) // a reader that has stalled blocks all else
 		Sayf("not waiting for job %d to stop; `covey show %d` says whether it has", id, id)
-		stopFollowing(exitCode(128 + received))
 	}()
 
 	job, err := streamOutput(following, c, api.Target{Job: id}, true, newNarrator())

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -23,8 +23,7 @@ import (
 
 // serve runs a node in this process until a signal or `covey down` stops it.
 func serve(ctx context.Context, config node.Config, started func(node.Started)) error {
-	// Descriptors that the shell left open must not reach the keeper and its containers.
-	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	withholdDescriptors()
 	signal.Ignore(syscall.SIGPIPE) // a reader of the log that leaves must not take the node with it
 	stopSignals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
@@ -49,6 +48,16 @@ func serve(ctx context.Context, config node.Config, started func(node.Started)) 
 	return err
 }
 
+// withholdDescriptors keeps those that the shell left open from reaching the processes that this one starts.
+func withholdDescriptors() {
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
 // childFlag marks a node process that spawn started. It reads its configuration
 // from standard input, which keeps the invitation out of its arguments, and answers on descriptor 3.
 const childFlag = "child"
@@ -66,6 +75,7 @@ type child struct {
 
 // spawn starts a node in the background, and returns once it is up.
 func spawn(config node.Config) (*child, node.Started, error) {
+	withholdDescriptors()
 	program, err := os.Executable()
 	if err != nil {
 		return nil, node.Started{}, err
@@ -102,7 +112,6 @@ func runChild(ctx context.Context) error {
 	if err := json.NewDecoder(os.Stdin).Decode(&config); err != nil {
 		return err
 	}
-	syscall.CloseOnExec(3)
 	parent := os.NewFile(3, "answer")
 	answer := func(answer childAnswer) { _, _ = json.NewEncoder(parent).Encode(answer), parent.Close() }
 	config.Opened = func() {

@@ -49,40 +49,36 @@ func Read(source io.Reader) (*Script, error) {
 	case model.Bytes(len(text)) > model.MaxScript:
 		return nil, model.Errorf(model.TooLarge, "it is larger than the limit of %s for a script; put -- before it to run it from where it is", model.MaxScript)
 	}
-	s := &Script{Text: normalize(text)}
-	if len(s.Text) == 0 {
+	// A pasted script, or one saved on Windows, may have these before its #! line.
+	body := strings.TrimLeft(string(text), "\uFEFF \t\r\n")
+	if body == "" {
 		return nil, model.Errorf(model.Invalid, "it is empty")
 	}
-	// Lines are counted in the text as it was saved.
-	skipped := bytes.Count(text[:len(text)-len(bytes.TrimLeft(text, blank))], []byte("\n"))
-	s.Directives, err = findDirectives(strings.Split(string(s.Text), "\n"), skipped+1)
-	return s, err
+	if !strings.Contains(body, "\n") {
+		body = strings.ReplaceAll(body, "\r", "\n")
+	}
+	lines := strings.Split(body, "\n")
+	directives, err := scan(lines, 1+bytes.Count(text[:len(text)-len(body)], []byte("\n")))
+	if !strings.Contains(body, "\x00") { // an attached archive must not be touched
+		body = strings.Join(lines, "\n")
+	}
+	return &Script{Text: []byte(body), Directives: directives}, err
 }
 
-// blank is what may stand before the #! line of a script that was pasted or saved on Windows.
-const blank = "\uFEFF \t\r\n"
-
-func normalize(text []byte) []byte {
-	text = bytes.TrimLeft(text, blank)
-	if bytes.Contains(text, []byte{0}) { // an archive is attached, and must not be touched
-		return text
-	}
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	if !bytes.Contains(text, []byte("\n")) {
-		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	}
-	return text
-}
-
-func findDirectives(lines []string, firstNumber int) (directives []Directive, err error) {
+// scan finds the directives, and takes the CR off each line but those that a Unix script has in its here-documents.
+func scan(lines []string, firstNumber int) (directives []Directive, err error) {
 	// lastSeen tells a here-document from a shift operator, without a search for each.
 	lastSeen := map[string]int{}
 	for i, line := range lines {
 		lastSeen[strings.TrimSpace(line)] = i
 	}
 	var terminator string
-	for i, line := range lines {
-		line = strings.TrimSpace(line)
+	var crIsData bool
+	for i, saved := range lines {
+		line := strings.TrimSpace(saved)
+		if terminator == "" || line == terminator || !crIsData {
+			lines[i] = strings.TrimSuffix(saved, "\r")
+		}
 		switch {
 		case terminator != "": // a here-document may hold another job's script
 			if line == terminator {
@@ -98,7 +94,7 @@ func findDirectives(lines []string, firstNumber int) (directives []Directive, er
 			}
 		case strings.Contains(line, "<<"):
 			if match := hereDocument().FindStringSubmatch(line); match != nil && lastSeen[match[1]] > i {
-				terminator = match[1]
+				terminator, crIsData = match[1], saved == lines[i]
 			}
 		}
 	}

@@ -50,3 +50,14 @@ func TestWhatCountsAsADirective(t *testing.T) {
 		}
 	}
 }
+
+func TestCarriageReturnsThatAreDataStay(t *testing.T) {
+	for saved, want := range map[string]string{
+		"cat <<E\na,b\r\nE\necho\r\n": "cat <<E\na,b\r\nE\necho\n", "cat <<E\r\na,b\r\nE\r\n": "cat <<E\na,b\nE\n",
+		"#!/bin/sh\nexit\n\x00\r\n": "#!/bin/sh\nexit\n\x00\r\n",
+	} {
+		if got, err := script.Read(strings.NewReader(saved)); err != nil || string(got.Text) != want {
+			t.Errorf("%q: got %+v, %v", saved, got, err)
+		}
+	}
+}
