@@ -62,6 +62,7 @@ func Start(config Config) (*Agent, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	a.keeper, a.stop = keeper, stop
+	a.alarm.Set(bootclock.Now() + 2*freezeDelay) // in case the keeper is silent, and never says when its lease ends
 	a.workers.Go(func() { a.keep(ctx, keeper) })
 	a.workers.Go(func() { a.ping(ctx) })
 	return a, nil
@@ -147,6 +148,13 @@ func (a *Agent) Down() {
 	if keeper := a.part(wire.Request{Down: true}); keeper != nil {
 		<-keeper.Closed()
 	}
+}
+
+// HasLeft reports whether Close or Down has been called, and the keeper is no longer there to link.
+func (a *Agent) HasLeft() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.parting && a.keeper == nil
 }
 
 func (a *Agent) part(request wire.Request) *keeperProcess {

@@ -50,6 +50,8 @@ func RunKeeper(args []string) error {
 type keeperProcess struct {
 	*wire.Conn[wire.Report, wire.Request]
 	pid int
+	// root, if known, lets the containers be frozen without reading a disk that may hang.
+	root confine.Root
 }
 
 func connect(dataDir string) (*keeperProcess, error) {
@@ -61,7 +63,9 @@ func connect(dataDir string) (*keeperProcess, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &keeperProcess{Conn: wire.NewConn[wire.Report, wire.Request](conn), pid: int(peer.Pid)}, nil
+	process := &keeperProcess{Conn: wire.NewConn[wire.Report, wire.Request](conn), pid: int(peer.Pid)}
+	process.root, _ = keeper.RootOf(dataDir)
+	return process, nil
 }
 
 func connectOrStart(config Config) (*keeperProcess, error) {

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"syscall"
 	"time"
 
@@ -41,9 +43,8 @@ func (a *Agent) checkKeeper() {
 	}
 	a.keeper.Send(wire.Request{})
 	if a.unanswered++; a.unanswered == silentAfter {
-		a.config.Logger.Warn("the keeper does not answer")
+		go a.config.Logger.Warn("the keeper does not answer") // a hung disk must not hold the lock
 		a.endSession()
-		a.alarm.Set(a.lease + freezeDelay) // also if it has never said when its lease ends
 	}
 	// By now the leader has given its containers up, so nothing is lost with it.
 	hopeless := time.Duration(a.unanswered-silentAfter)*pingEvery > 3*a.leaseTerm
@@ -66,11 +67,13 @@ func (a *Agent) enforceLease() {
 	if bootclock.Now() < a.lease+freezeDelay {
 		return
 	}
-	root, err := keeper.RootOf(a.config.DataDir)
-	if err == nil {
-		err = root.Freeze()
+	// The root that was noted goes first, since the disk may hang. The record is newer if the keeper wrote it late.
+	if a.keeper != nil && a.keeper.root != nil && a.keeper.root.Freeze() == nil && len(a.keeper.root.Members()) > 0 {
+		return
 	}
-	if err != nil {
-		a.config.Logger.Warn("freezing the containers", "error", err)
+	if root, err := keeper.RootOf(a.config.DataDir); err == nil {
+		if err := root.Freeze(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			a.config.Logger.Warn("freezing the containers", "error", err)
+		}
 	}
 }

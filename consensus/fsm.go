@@ -14,29 +14,32 @@ const minLogGrowth = 8 << 20
 
 // fsm adapts a Machine to Raft and asks for snapshots as the log grows.
 type fsm struct {
-	machine       Machine
-	grown         chan struct{}
+	machine Machine
+	// grown carries the number of entries that made the log grow.
+	grown         chan uint64
+	logEntries    uint64
 	logBytes      int64
 	snapshotBytes atomic.Int64
 	failure       atomic.Pointer[error]
 }
 
-func newFSM(machine Machine) *fsm { return &fsm{machine: machine, grown: make(chan struct{}, 1)} }
+func newFSM(machine Machine) *fsm { return &fsm{machine: machine, grown: make(chan uint64, 1)} }
 
 func (f *fsm) Apply(entry *raft.Log) any {
+	f.logEntries++
 	// Waiting for a share of the last snapshot's size bounds the writing that snapshots add.
 	if f.logBytes += int64(len(entry.Data)); f.logBytes > max(minLogGrowth, f.snapshotBytes.Load()/4) {
-		f.logBytes = 0
 		select {
-		case f.grown <- struct{}{}:
+		case f.grown <- f.logEntries:
 		default:
 		}
+		f.logBytes, f.logEntries = 0, 0
 	}
 	return f.machine.Apply(entry.Index, entry.Data)
 }
 
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
-	f.logBytes = 0
+	f.logBytes, f.logEntries = 0, 0
 	return &snapshot{write: f.machine.Snapshot(), size: &f.snapshotBytes}, nil
 }
 

@@ -21,6 +21,8 @@ const (
 	electionTimeout = 500 * time.Millisecond
 	// campaignStagger keeps voters that notice a death together from splitting the vote.
 	campaignStagger = 60 * time.Millisecond
+	// trailingEntries spare a follower that is a little behind a whole snapshot.
+	trailingEntries = 1024
 )
 
 // Machine is the state that the log builds.
@@ -73,7 +75,7 @@ func Open(config Config) (*Log, error) {
 	settings.HeartbeatTimeout, settings.ElectionTimeout = electionTimeout, electionTimeout
 	settings.LeaderLeaseTimeout = electionTimeout
 	settings.CommitTimeout = 200 * time.Millisecond // nothing reads a follower, so it may learn of commits late
-	settings.SnapshotInterval, settings.SnapshotThreshold, settings.TrailingLogs = 10*time.Second, 32768, 1024
+	settings.SnapshotInterval, settings.SnapshotThreshold, settings.TrailingLogs = 10*time.Second, 32768, trailingEntries
 	settings.ShutdownOnRemove, settings.NoLegacyTelemetry, settings.BatchApplyCh = false, true, true
 
 	machine := newFSM(config.Machine)
@@ -138,7 +140,7 @@ func (l *Log) announce(observations <-chan raft.Observation) {
 	}
 }
 
-func (l *Log) compact(grown <-chan struct{}, logger *slog.Logger) {
+func (l *Log) compact(grown <-chan uint64, logger *slog.Logger) {
 	upkeep := time.NewTicker(5 * time.Second)
 	defer upkeep.Stop()
 	for {
@@ -147,8 +149,11 @@ func (l *Log) compact(grown <-chan struct{}, logger *slog.Logger) {
 			return
 		case <-upkeep.C:
 			l.store.mend()
-		case <-grown:
-			if err := l.raft.Snapshot().Error(); err != nil {
+		case entries := <-grown:
+			// What stays behind a snapshot is counted in entries, so fewer stay when they are large.
+			settings := l.raft.ReloadableConfig()
+			settings.TrailingLogs = min(entries+8, trailingEntries)
+			if err := errors.Join(l.raft.ReloadConfig(settings), l.raft.Snapshot().Error()); err != nil {
 				logger.Debug("no snapshot was taken", "error", err)
 			}
 		}

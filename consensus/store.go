@@ -32,8 +32,9 @@ type store struct {
 	snapshots *raft.FileSnapshotStore
 	reserve   reserve
 	// failing is set while writes fail.
-	failing atomic.Bool
-	closing <-chan struct{}
+	failing      atomic.Bool
+	writingSince atomic.Pointer[time.Time]
+	closing      <-chan struct{}
 }
 
 func openFiles(dir string, readOnly bool, logger hclog.Logger) (*store, error) {
@@ -69,7 +70,7 @@ func openStore(dir string, member Member, logger hclog.Logger) (*store, error) {
 		err = s.put(idKey, []byte(s.id))
 	}
 	if err == nil {
-		s.cached, err = raft.NewLogCache(128, s)
+		s.cached, err = raft.NewLogCache(32, s)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -95,12 +96,20 @@ func Found(dir string, member Member, write func(io.Writer) error) error {
 
 // write gives the reserve up if that is what it takes.
 func (s *store) write(do func() error) error {
+	s.writingSince.Store(new(time.Now()))
+	defer s.writingSince.Store(nil)
 	err := do()
 	if err != nil && s.reserve.release() {
 		err = do()
 	}
 	s.failing.Store(err != nil)
 	return err
+}
+
+// isHung reports whether a write has been under way for longer than a busy disk would take.
+func (s *store) isHung() bool {
+	since := s.writingSince.Load()
+	return since != nil && time.Since(*since) > 4*time.Second
 }
 
 // mend finds out whether a failing disk works again, and takes the reserve back.

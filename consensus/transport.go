@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -18,23 +17,20 @@ const (
 	retryPause  = 100 * time.Millisecond
 )
 
-// transport is Raft's own, and also tracks how far each follower is, which Raft keeps to itself.
+// transport is Raft's own, with an eye on the followers and a few more tries.
 type transport struct {
 	*raft.NetworkTransport
 	streams *streams
 	log     *Log
 	// started is closed once log.raft is set.
 	started chan struct{}
-
-	mu sync.Mutex
-	// current is when each follower last held nearly all of the log.
-	current map[ID]time.Time
+	followers
 }
 
 var _ raft.WithPreVote = (*transport)(nil)
 
 func newTransport(l *Log, dial func(context.Context, Member) (net.Conn, error), logger hclog.Logger) *transport {
-	t := &transport{log: l, started: make(chan struct{}), current: map[ID]time.Time{}}
+	t := &transport{log: l, started: make(chan struct{}), followers: newFollowers()}
 	t.streams = &streams{ctx: l.ctx, id: l.id, dial: dial, incoming: make(chan net.Conn)}
 	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: t.streams, Logger: logger, MaxPool: pooledConns, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
@@ -47,10 +43,14 @@ func newTransport(l *Log, dial func(context.Context, Member) (net.Conn, error), 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	<-t.started
 	heartbeat := request.PrevLogEntry == 0 && len(request.Entries) == 0
+	if heartbeat && t.log.store.isHung() {
+		return errors.New("a leader whose disk hangs lets the others elect a new one")
+	}
 	for {
+		t.noteCall(ID(id).Member())
 		err := t.NetworkTransport.AppendEntries(id, target, request, response)
-		if err == nil && !heartbeat && response.Success {
-			t.noteProgress(ID(id), request)
+		if err == nil {
+			t.noteAnswer(ID(id), !heartbeat && response.Success && request.PrevLogEntry+uint64(len(request.Entries)) >= request.LeaderCommitIndex)
 		}
 		if err == nil || heartbeat || !t.stillReplicating(ID(id), request.Term) {
 			return err
@@ -66,21 +66,6 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 func (t *transport) stillReplicating(id ID, term uint64) bool {
 	return t.log.raft.State() == raft.Leader && t.log.Term() == term &&
 		slices.ContainsFunc(t.log.servers(), func(s server) bool { return s.id == id })
-}
-
-func (t *transport) noteProgress(id ID, request *raft.AppendEntriesRequest) {
-	if request.PrevLogEntry+uint64(len(request.Entries)) >= request.LeaderCommitIndex {
-		t.mu.Lock()
-		t.current[id] = time.Now()
-		t.mu.Unlock()
-	}
-}
-
-// isCurrent reports whether a follower has just now stored all that is committed.
-func (t *transport) isCurrent(id ID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return time.Since(t.current[id]) < 2*electionTimeout
 }
 
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, request *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {

@@ -40,6 +40,9 @@ func (l *Log) Voters() []Member {
 // Tend takes one step towards the right set of voters. Only the leader calls it,
 // with every member of the cluster. It reports whether nothing is left to do.
 func (l *Log) Tend(candidates []Candidate) (settled bool, err error) {
+	for i, c := range candidates {
+		candidates[i].Fitness = l.transport.judge(c)
+	}
 	next := nextStep(l.id, l.servers(), candidates)
 	id, address := raft.ServerID(next.id), raft.ServerAddress(next.id)
 	switch next.action {

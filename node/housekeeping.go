@@ -19,6 +19,9 @@ func (n *node) keepHouse(ctx context.Context) {
 		if err := n.renewCertificate(ctx); err != nil && ctx.Err() == nil {
 			n.config.Logger.Warn("renewing the certificate", "error", err)
 		}
+		n.memberMu.Lock()
+		_ = n.member.save() // writes only what a full disk has kept from being stored, which was reported then
+		n.memberMu.Unlock()
 		if err := n.pruneLogs(ctx); err != nil && ctx.Err() == nil {
 			n.config.Logger.Warn("pruning logs", "error", err)
 		}

@@ -66,7 +66,7 @@ func (n *node) leave(cause error) (Stopped, error) {
 		defer cancel()
 		n.tracker.Await(ctx, func(status link.Status) bool { return status.Leased && status.Leader != n.id })
 	}
-	if code := model.CodeOf(cause); errors.Is(cause, ErrDown) || code == model.Forbidden || code == model.Conflict {
+	if removed := model.CodeOf(cause) == model.Forbidden; removed || errors.Is(cause, ErrDown) {
 		n.agent.Down()
 	}
 	stopped := Stopped{Running: n.agent.Close()}

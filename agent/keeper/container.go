@@ -112,7 +112,7 @@ func (c *container) begin() error {
 	c.group, c.died = group, make(chan death, 1)
 	c.mu.Unlock()
 	for err = errNoLease; errors.Is(err, errNoLease); {
-		if renewed := c.keeper.mayLaunch(); renewed != nil {
+		if renewed := c.keeper.nextRenewal(); renewed != nil {
 			select {
 			case <-renewed:
 			case why := <-c.stops:

@@ -3,9 +3,9 @@ package keeper
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -20,26 +20,28 @@ const minFreeDisk = 64 * model.MiB
 // checkHealth finds out whether containers can start. Only the keeper's own
 // steps count, so no job can get a good node set aside.
 func (k *keeper) checkHealth() {
-	if k.goingDown {
-		return
-	}
-	err := checkDisk(k.dir)
+	var before string
+	k.locked(func() { before = k.fault })
+	err := checkDisk(k.dir) // without the lock, which freezing needs even if the disk hangs
 	if err == nil && !k.recorded {
 		err = k.writeRecord()
 	}
-	if err == nil && k.fault != "" {
+	if err == nil && before != "" {
 		err = k.rehearse()
 	}
-	if err != nil {
-		k.setFault(err.Error())
-	} else {
-		k.setFault("")
-	}
+	k.locked(func() {
+		switch {
+		case k.goingDown:
+		case err != nil:
+			k.setFault(err.Error())
+		case before != "":
+			k.setFault("")
+		}
+	})
 }
 
 func (k *keeper) setFault(fault string) {
 	if fault != k.fault {
-		slog.Info("fitness for new containers changed", "fault", fault)
 		k.fault = fault
 		k.report(wire.Report{Fault: &fault})
 	}
@@ -75,5 +77,13 @@ func (k *keeper) rehearse() error {
 	if err == nil {
 		group.Release()
 	}
-	return err
+	return errors.Join(err, checkFork())
+}
+
+// checkFork finds out whether the keeper can make a process at all: if so, what fails is the exec.
+func checkFork() error {
+	if _, err := syscall.ForkExec(os.DevNull+"/nothing", nil, nil); !errors.Is(err, syscall.ENOTDIR) {
+		return fmt.Errorf("no process can be started: %w", err)
+	}
+	return nil
 }

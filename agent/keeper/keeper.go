@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -41,9 +42,11 @@ type keeper struct {
 	tmpDirs  tmpDirs
 	alarm    *bootclock.Alarm
 	done     chan struct{}
+	// launchBy is the time on the boot clock after which nothing may start.
+	launchBy atomic.Int64
 
 	mu sync.Mutex
-	// record is what the next incarnation will be told; recorded says that it is on disk.
+	// record is what the next incarnation will be told; recorded, which belongs to Run's goroutine, says that it is on disk.
 	record   record
 	recorded bool
 	node     *nodeConn
@@ -86,7 +89,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 	if err != nil {
 		return err
 	}
-	k.locked(k.checkHealth)
+	k.checkHealth()
 	go k.accept(listener)
 	listening()
 	k.supervise()
@@ -139,7 +142,7 @@ func (k *keeper) supervise() {
 				k.locked(k.goDown)
 			}
 		case <-ticker.C:
-			k.locked(k.checkHealth)
+			k.checkHealth()
 			k.locked(k.enforceLease)
 		case <-k.done:
 		}

@@ -59,9 +59,6 @@ func (c *container) launch(workdir string) error {
 	if err != nil {
 		return err
 	}
-	if c.keeper.mayLaunch() != nil {
-		return errNoLease
-	}
 	environment := c.environment(workdir)
 	pid, err := c.group.Spawn(func(sys *syscall.SysProcAttr) (int, error) {
 		sys.Setsid, sys.Pdeathsig = true, syscall.SIGKILL
@@ -69,6 +66,9 @@ func (c *container) launch(workdir string) error {
 			sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
 		}
 		attributes := &syscall.ProcAttr{Dir: workdir, Env: environment, Sys: sys, Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])}}
+		if !c.keeper.mayLaunch() {
+			return 0, errNoLease
+		}
 		pid, err := c.keeper.launcher.fork(program, argv, attributes, c.died)
 		if errors.Is(err, syscall.ENOEXEC) && asUser(&c.job.Account, func() error { return checkText(program) }) == nil { // as shells do for a script without #!
 			pid, err = c.keeper.launcher.fork("/bin/sh", append([]string{"sh", program}, argv[1:]...), attributes, c.died)
@@ -76,6 +76,7 @@ func (c *container) launch(workdir string) error {
 		return pid, explainExec(program, err)
 	})
 	if err == nil {
+		c.keeper.launched()
 		c.rankForOOM([]int{pid})
 	}
 	return err
@@ -100,6 +101,8 @@ func explainExec(program string, err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.EAGAIN) && checkFork() != nil:
+		return fmt.Errorf("no process can be started: %w", err) // a user's own limit fails only the exec
 	case errors.Is(err, syscall.ENOENT):
 		return refuse(model.CauseNotFound, codeNotFound, "the interpreter that %s names is missing (or its #! line ends in CRLF)", program)
 	}

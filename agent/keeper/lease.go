@@ -39,6 +39,7 @@ func (k *keeper) renew(renewal *wire.Renewal) {
 		k.thaw()
 	}
 	k.lease.until, k.lease.lapsed, k.lease.newLink = renewal.Until, min(now, renewal.Until)-leased, false
+	k.launchBy.Store(int64(renewal.Until - launchMargin))
 	k.alarm.Set(renewal.Until)
 	k.report(wire.Report{Renewed: true})
 	close(k.lease.renewed)
@@ -56,14 +57,14 @@ func (k *keeper) enforceLease() {
 		}
 		k.thaw()
 	case !k.lease.frozen:
-		slog.Warn("the lease ran out; freezing all containers", "containers", len(k.running))
 		if err := k.root.Freeze(); err != nil {
-			slog.Error("they cannot be frozen, so they are killed", "error", err)
+			defer slog.Error("they could not be frozen, and were killed", "error", err)
 			for _, c := range k.running {
 				c.kill(model.Ending{Cause: model.CauseNodeLost})
 			}
 		}
 		k.lease.frozen = true
+		slog.Warn("the lease ran out; freezing all containers", "containers", len(k.running))
 	}
 }
 
@@ -74,12 +75,25 @@ func (k *keeper) thaw() {
 	k.lease.frozen = false
 }
 
-// mayLaunch returns nil if a process may start now, and otherwise a channel that says when to ask again.
-func (k *keeper) mayLaunch() <-chan struct{} {
+// mayLaunch takes no lock, since a thread that is about to fork can be frozen.
+func (k *keeper) mayLaunch() bool { return bootclock.Now() < time.Duration(k.launchBy.Load()) }
+
+// nextRenewal returns nil if a process may start now, and otherwise a channel that says when to ask again.
+func (k *keeper) nextRenewal() <-chan struct{} {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if bootclock.Now()+launchMargin < k.lease.until {
+	if k.mayLaunch() {
 		return nil
 	}
 	return k.lease.renewed
+}
+
+// launched freezes a process that came too late for the freeze, as after a pause of the keeper. A cgroup would have caught it.
+func (k *keeper) launched() {
+	if !k.mayLaunch() {
+		k.locked(func() {
+			k.lease.frozen = false
+			k.enforceLease()
+		})
+	}
 }

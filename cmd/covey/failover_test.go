@@ -196,6 +196,17 @@ func TestALostNodesTasks(t *testing.T) {
 	expectEqual(t, "starts", len(c.Lines("started")), 3)
 }
 
+func TestASignalToTheKeeperCostsTheNodeNothing(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	n := c.Nodes[0]
+	id := n.Must(args("submit", shell(`echo $COVEY_ATTEMPT >>started; [ $COVEY_ATTEMPT = 2 ] || sleep 600`)...)...)
+	c.AwaitLines("started", 1)
+	testcluster.Check(t, syscall.Kill(n.KeeperPID(), syscall.SIGTERM))
+	n.Must("wait", id)
+	expectEqual(t, "attempts", fmt.Sprint(c.Lines("started")), "[1 2]")
+}
+
 func TestRunAndSignals(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 1)

@@ -4,6 +4,7 @@ package main_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -174,6 +175,42 @@ func TestANodeWithABadDiskIsSetAside(t *testing.T) {
 	testcluster.Check(t, syscall.Unmount(work, 0))
 	n.Must("wait", waiting)
 	expectEqual(t, "attempts", n.Task(waiting+".1").Attempts, 1)
+}
+
+func TestFullDisksOnAMajorityOnlyPauseWork(t *testing.T) {
+	t.Parallel()
+	c := testcluster.New(t)
+	for range 3 {
+		n := c.NewNode()
+		c.MountDisk(n, 64*model.MiB)
+		n.Enter()
+	}
+	n := c.Nodes[0]
+	n.Apply("lease: 2s")
+	id := n.Must(args("submit --no-requeue", shell("until [ -e done ]; do "+beat+"; done")...)...)
+	c.AwaitLines("beats", 1)
+	var frees []func()
+	c.Eventually("commits to stall", func() bool {
+		frees = []func(){c.Nodes[1].FillDisk(), c.Nodes[2].FillDisk()}
+		return n.Covey("submit", "--env", "PADDING="+strings.Repeat("x", 100_000)+rand.Text(), "--", "true").Code() != 0
+	})
+	awaitStill(c, "beats")
+	for _, free := range frees {
+		free()
+	}
+	c.Write("done", "")
+	c.Settle(3)
+	n.Must("wait", id)
+}
+
+func TestANodeThatCannotBeCalledDoesNotBlockRepair(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 3)
+	c.Add("--advertise", testcluster.NewAddress()) // nothing listens there
+	c.Nodes[2].Kill()
+	c.Members("the dead voter to show", func(members []api.Node) bool { return members[2].State != "ready" })
+	c.Add()
+	c.Members("the good newcomer to vote", func(members []api.Node) bool { return members[4].Voter && !members[3].Voter && !members[2].Voter })
 }
 
 func gossipKey(t *testing.T, n *testcluster.Node) string {

@@ -64,11 +64,10 @@ func (l *Leader) retireKeeper(id keeperID, cause model.Cause) {
 	l.sched.KeeperEnded(id.node, id.keeper, cause)
 }
 
-// expireLeases gives up the keepers whose time is over. pause is how long this process was not running.
+// expireLeases gives up the keepers whose time is over. pause is time in which this leader could renew nothing.
 func (l *Leader) expireLeases(now time.Time, pause time.Duration) {
 	longest := l.working.Cluster.Settings.Lease
 	for id, held := range l.leases {
-		// Renewals may be waiting unread.
 		if held.deadline = held.deadline.Add(pause); now.Before(held.deadline) {
 			longest = max(longest, held.term)
 			continue

@@ -54,7 +54,9 @@ type Leader struct {
 	working         *ledger.Ledger
 	epoch, sequence uint64
 	open            batch
-	sessions        map[model.NodeID]*session
+	// proposedAt is zero unless an entry is committing.
+	proposedAt time.Time
+	sessions   map[model.NodeID]*session
 	// told holds the sessions to which each live job has been sent.
 	told      map[model.JobID]map[*session]struct{}
 	leases    map[keeperID]*lease
@@ -116,7 +118,7 @@ func (l *Leader) Run() {
 func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
-	for committing := false; ; {
+	for {
 		inbox := l.inbox
 		if l.open.full() {
 			inbox = nil
@@ -127,7 +129,7 @@ func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
 		case <-ticker.C:
 			l.handle(l.tick)
 		case <-committed:
-			committing = false
+			l.proposedAt = time.Time{}
 		case <-l.ctx.Done():
 			return
 		}
@@ -136,7 +138,9 @@ func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
 		}
 		// One entry commits at a time, and what arrives meanwhile shares the next: a commit's cost is
 		// in its syncs. A pass that reached its limit has proposed something, so the commit brings another.
-		committing = committing || l.propose(proposed)
+		if l.proposedAt.IsZero() {
+			l.propose(proposed)
+		}
 	}
 }
 
@@ -148,20 +152,19 @@ func (l *Leader) handle(event func()) {
 	event()
 }
 
-// propose reports whether there was anything to commit. A batch without changes still proves that this node leads.
-func (l *Leader) propose(proposed chan<- batch) bool {
+// propose closes the open batch. One without changes still proves that this node leads.
+func (l *Leader) propose(proposed chan<- batch) {
 	l.sched.SetTime(model.TimeOf(time.Now()))
 	l.sched.Place(maxBatchGrants)
 	changes := l.sched.Changes()
 	l.prepareEffects(changes)
 	closing := l.open
 	if l.open = (batch{}); len(changes) == 0 && len(closing.effects) == 0 {
-		return false
+		return
 	}
-	l.sequence++
+	l.sequence, l.proposedAt = l.sequence+1, time.Now()
 	closing.proposal = l.Log.Propose(model.Encode(&ledger.Batch{Format: model.Format, Epoch: l.epoch, Sequence: l.sequence, Changes: changes}))
 	proposed <- closing
-	return true
 }
 
 func (l *Leader) act(proposed <-chan batch, committed chan<- struct{}) {

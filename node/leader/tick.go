@@ -8,15 +8,24 @@ import (
 )
 
 const (
-	pruneEvery = 5 * time.Second
+	// stallPatience ends a term that cannot commit. Raft's heartbeats need no disk, so Raft would not.
+	stallPatience = 5 * time.Second
+	pruneEvery    = 5 * time.Second
 	// expiredTokenMemory is how long the holder of an expired token is told just that.
 	expiredTokenMemory = 7 * 24 * time.Hour
 )
 
 func (l *Leader) tick() {
 	now := time.Now()
-	var pause time.Duration
-	if gap := now.Sub(l.lastTick); gap > 4*tickEvery {
+	var pause, committing time.Duration
+	if !l.proposedAt.IsZero() {
+		committing = now.Sub(l.proposedAt)
+	}
+	if committing > stallPatience {
+		l.Logger.Warn("an entry does not commit; are the voters' disks full or hung?")
+		l.resign()
+	}
+	if gap := now.Sub(l.lastTick); gap > 4*tickEvery || committing > tickEvery {
 		pause = gap
 	}
 	l.expireLeases(now, pause)

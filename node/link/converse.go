@@ -2,8 +2,6 @@ package link
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/covey-sched/covey/agent/bootclock"
@@ -14,20 +12,16 @@ import (
 // renewalsPerLease leaves five sixths of a lease, at the least, for riding out trouble.
 const renewalsPerLease = 6
 
-var errKeeperEnded = errors.New("the keeper has ended")
-
 // converse is the node's end of an accepted link.
 func (u *Uplink) converse(ctx context.Context, leader model.NodeID, conn *nodeEnd) (leased bool, err error) {
 	u.Tracker.set(leader, false)
 	defer u.Tracker.set(0, false)
 
-	var keeperEnded atomic.Bool
 	session := u.Agent.Attach(func(report *wire.Report) {
 		up := Up{Report: report}
 		if report.Holdings != nil {
 			up.Hello, up.Asked, up.Roster = &u.Hello, bootclock.Now(), &u.Book.Current().Stamp
 		}
-		keeperEnded.Store(report.Ended && report.Down)
 		conn.Send(up)
 	})
 	ask := func() { conn.Send(Up{Asked: bootclock.Now()}) }
@@ -38,8 +32,6 @@ func (u *Uplink) converse(ctx context.Context, leader model.NodeID, conn *nodeEn
 	for {
 		down, err := conn.Receive(Timeout)
 		switch {
-		case err != nil && keeperEnded.Load():
-			return leased, errKeeperEnded
 		case err != nil:
 			return leased, err
 		case down.Refusal != nil:

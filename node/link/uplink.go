@@ -43,14 +43,12 @@ const (
 	copyPatience = 2 * Timeout
 )
 
-// Run returns when ctx ends or the keeper has, or with the error for which the cluster turns this node away.
+// Run returns when ctx ends or the agent has left, or with the error for which the cluster turns this node away.
 func (u *Uplink) Run(ctx context.Context) error {
-	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
+	for pause := minPause; ctx.Err() == nil && !u.Agent.HasLeft(); pause = min(2*pause, maxPause) {
 		elected := u.Log.LeaderChanged()
 		linked, err := u.try(ctx, u.next(), elected)
 		switch code := model.CodeOf(err); {
-		case errors.Is(err, errKeeperEnded):
-			return nil
 		case code == model.Forbidden, code == model.NewerFormat:
 			return err
 		case code != model.Conflict:
