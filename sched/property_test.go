@@ -137,7 +137,8 @@ func (w *world) healAndFinish() {
 	if left := len(w.Ledger().Jobs); left > 0 {
 		w.t.Fatalf("%d jobs never ended", left)
 	}
-	for _, job := range w.replica.History.Jobs() {
+	for _, finished := range w.replica.History.Jobs() {
+		job := finished.Job()
 		ended := map[model.Task]bool{}
 		for result := range w.replica.History.Results(job.ID, 0, model.MaxTaskIndex) {
 			if ended[result.Task] || job.Spec.NoRequeue && result.Attempts > 1 {

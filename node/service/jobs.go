@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -89,27 +88,26 @@ func watchJob[Out any](c *Call, id model.JobID, wait time.Duration, news func(*l
 // Jobs lists the caller's jobs, or for an admin everybody's, newest first.
 func Jobs(c *Call, query api.JobQuery) ([]api.Job, error) {
 	return read(c, func(l *ledger.Ledger, caller Caller) ([]api.Job, error) {
-		var matches []*model.Job
-		consider := func(job *model.Job) {
-			state := job.State()
-			if caller.owns(job.Owner) && (query.Before == 0 || job.ID < query.Before) &&
-				(query.User == "" || query.User == job.Owner.Name) && (query.Name == "" || query.Name == job.Spec.Name) &&
+		var matches []model.JobID
+		consider := func(id model.JobID, owner model.User, name string, state model.State) {
+			if caller.owns(owner) && (query.Before == 0 || id < query.Before) &&
+				(query.User == "" || query.User == owner.Name) && (query.Name == "" || query.Name == name) &&
 				(query.State == "" || query.State == string(state) || query.State == api.Ended && state.Ended() || query.State == api.Active && !state.Ended()) {
-				matches = append(matches, job)
+				matches = append(matches, id)
 			}
 		}
 		if query.State != api.Active {
 			for _, job := range l.History.Jobs() {
-				consider(job)
+				consider(job.ID, job.Owner, job.Name, job.State)
 			}
 		}
 		for _, job := range l.Jobs {
-			consider(job)
+			consider(job.ID, job.Owner, job.Spec.Name, job.State())
 		}
-		slices.SortFunc(matches, func(a, b *model.Job) int { return cmp.Compare(b.ID, a.ID) })
+		slices.Sort(matches)
 		views := make([]api.Job, min(len(matches), query.Limit))
 		for i := range views {
-			views[i] = viewJobBriefly(l, matches[i])
+			views[i] = viewJobBriefly(l, l.Job(matches[len(matches)-1-i]))
 		}
 		return views, nil
 	})

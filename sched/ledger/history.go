@@ -46,27 +46,51 @@ const resultsPerBlock = 512
 
 // block is a run of encoded results. Data only grows, so a snapshot can share it.
 type block struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // read by the codec
+
 	Count           int
 	Lowest, Highest model.Task
 	Data            []byte
 }
 
+// Finished is a job that has ended: what a list selects by, and the rest encoded,
+// which takes a third of the memory and need not be decoded at a restart.
+type Finished struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // read by the codec
+
+	ID      model.JobID
+	Ended   model.Time
+	Owner   model.User
+	Name    string
+	State   model.State
+	Encoded []byte
+}
+
+// Job decodes the job.
+func (f *Finished) Job() *model.Job {
+	job := new(model.Job)
+	if err := model.Decode(f.Encoded, job); err != nil {
+		panic(fmt.Sprintf("finished job %d: %v", f.ID, err))
+	}
+	return job
+}
+
 // History keeps finished jobs, which never change again, and the results of all jobs' tasks.
 type History struct {
-	jobs map[model.JobID]*model.Job
+	jobs map[model.JobID]*Finished
 	// ended lists the finished jobs, oldest first. The first `stripped` of them have no results left.
-	ended    []*model.Job
+	ended    []*Finished
 	stripped int
 	results  map[model.JobID][]block
 	count    int
 }
 
 func newHistory() *History {
-	return &History{jobs: map[model.JobID]*model.Job{}, results: map[model.JobID][]block{}}
+	return &History{jobs: map[model.JobID]*Finished{}, results: map[model.JobID][]block{}}
 }
 
 // Jobs returns the finished jobs in the order in which they ended. The caller must not change it.
-func (h *History) Jobs() []*model.Job { return h.ended }
+func (h *History) Jobs() []*Finished { return h.ended }
 
 // Results yields the kept results of a job's tasks from first to last, in the order in which they ended.
 func (h *History) Results(id model.JobID, first, last model.Task) iter.Seq[Result] {
@@ -87,6 +111,17 @@ func (h *History) Results(id model.JobID, first, last model.Task) iter.Seq[Resul
 }
 
 func (h *History) addJob(job *model.Job) {
+	h.addFinished(&Finished{
+		ID: job.ID, Ended: job.Ended, Owner: job.Owner, Name: job.Spec.Name, State: job.State(), Encoded: slices.Clone(model.Encode(job)),
+	})
+	if blocks := h.results[job.ID]; len(blocks) > 0 {
+		blocks[len(blocks)-1].shedSpareRoom()
+	}
+}
+
+func (b *block) shedSpareRoom() { b.Data = slices.Clone(b.Data) }
+
+func (h *History) addFinished(job *Finished) {
 	h.jobs[job.ID] = job
 	h.ended = append(h.ended, job)
 }
@@ -101,7 +136,7 @@ func (h *History) addResult(id model.JobID, result *Result) {
 	b.Data = model.Append(b.Data, result)
 	b.Lowest, b.Highest = min(b.Lowest, result.Task), max(b.Highest, result.Task)
 	if b.Count++; b.Count == resultsPerBlock {
-		b.Data = slices.Clone(b.Data) // sheds spare capacity
+		b.shedSpareRoom()
 	}
 	h.count++
 }

@@ -117,7 +117,10 @@ func (l *Ledger) Job(id model.JobID) *model.Job {
 	if job := l.Jobs[id]; job != nil || l.History == nil {
 		return job
 	}
-	return l.History.jobs[id]
+	if finished := l.History.jobs[id]; finished != nil {
+		return finished.Job()
+	}
+	return nil
 }
 
 // OnNode returns a node's containers, by id.

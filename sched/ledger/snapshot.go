@@ -20,7 +20,7 @@ type record struct {
 	Job        *model.Job
 	Container  *model.Container
 	Requests   []Request
-	Finished   *model.Job
+	Finished   []*Finished
 	ResultsOf  model.JobID
 	Results    *block
 	End        bool
@@ -29,7 +29,7 @@ type record struct {
 // Snapshot is a ledger at one moment. It can be written while the ledger moves on.
 type Snapshot struct {
 	live     *Ledger
-	finished []*model.Job
+	finished []*Finished
 	results  map[model.JobID][]block
 }
 
@@ -75,8 +75,8 @@ func (s *Snapshot) Write(w io.Writer) error {
 		}
 		write(record{Requests: chunk})
 	}
-	for _, job := range s.finished {
-		write(record{Finished: job})
+	for jobs := range slices.Chunk(s.finished, 16) {
+		write(record{Finished: jobs})
 	}
 	for id, blocks := range s.results {
 		for i := range blocks {
@@ -134,7 +134,9 @@ func (l *Ledger) load(r *record) error {
 			l.requests.add(request)
 		}
 	case r.Finished != nil:
-		l.History.addJob(r.Finished)
+		for _, job := range r.Finished {
+			l.History.addFinished(job)
+		}
 	case r.Results != nil:
 		l.History.results[r.ResultsOf] = append(l.History.results[r.ResultsOf], *r.Results)
 		l.History.count += r.Results.Count

@@ -35,6 +35,8 @@ func serve(ctx context.Context, config node.Config, started func(node.Started)) 
 	defer cancel()
 	context.AfterFunc(signalled, func() { stop(); cancel() }) // a second signal ends the process at once
 
+	go paceCollector(ctx)
+
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(os.Getenv("COVEY_LOG"))) // anything but a level leaves it at info
 	config.Logger, config.Started = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), started
