@@ -54,6 +54,11 @@ func nextStep(leader ID, servers []server, candidates []Candidate) step {
 			return step{action: wait}
 		}
 	}
+	// One that was removed a moment ago still looks current, but will never answer again.
+	servers = slices.Clone(servers)
+	for i, s := range servers {
+		servers[i].current = s.current && isMember(candidates, s.id)
+	}
 	voters, standby := choose(leader, servers, candidates)
 	for _, id := range append(slices.Clone(voters), standby...) {
 		if !slices.ContainsFunc(servers, func(s server) bool { return s.id == id }) {
@@ -93,6 +98,10 @@ func nextStep(leader ID, servers []server, candidates []Candidate) step {
 	return next
 }
 
+func isMember(candidates []Candidate, id ID) bool {
+	return slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Member == id.Member() })
+}
+
 func isBehind(s server) bool { return !s.current }
 
 // choose returns who should vote, and who should be kept caught up without a vote.
@@ -120,8 +129,7 @@ func choose(leader ID, servers []server, candidates []Candidate) (voters, standb
 	}
 	for _, s := range servers {
 		// Only an operator's removals take a cluster below three voters.
-		isMember := slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Member == s.id.Member() })
-		if s.id == leader || s.votes && isMember && len(candidates) >= 3 {
+		if s.id == leader || s.votes && isMember(candidates, s.id) && len(candidates) >= 3 {
 			voters = append(voters, s.id)
 		}
 	}

@@ -86,3 +86,10 @@ func TestNothingMovesWhileInDoubt(t *testing.T) {
 		t.Errorf("with a voter that may be restarting: %+v", next)
 	}
 }
+
+func TestARemovedVoterGoesFirst(t *testing.T) {
+	servers := []server{{idOf(1), true, true}, {idOf(2), true, true}, {idOf(3), true, true}}
+	if next := nextStep(idOf(1), servers, []Candidate{{1, idOf(1), "", Fit}, {2, idOf(2), "", Fit}}); next != (step{remove, idOf(3)}) {
+		t.Errorf("got %+v", next)
+	}
+}

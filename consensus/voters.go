@@ -57,11 +57,11 @@ func (l *Log) Tend(candidates []Candidate) (settled bool, err error) {
 	return next.action == rest, err
 }
 
-// CanLose reports whether the leader would keep its majority without member.
-func (l *Log) CanLose(member Member) bool {
+// HasMajorityAmong reports whether the leader would keep its majority with only the members that pass.
+func (l *Log) HasMajorityAmong(passes func(Member) bool) bool {
 	servers := l.servers()
 	for i, s := range servers {
-		servers[i].current = s.current && s.id.Member() != member
+		servers[i].current = s.current && passes(s.id.Member())
 	}
 	return hasMajority(servers)
 }

@@ -66,7 +66,7 @@ func (n *node) leave(cause error) (Stopped, error) {
 		defer cancel()
 		n.tracker.Await(ctx, func(status link.Status) bool { return status.Leased && status.Leader != n.id })
 	}
-	if removed := model.CodeOf(cause) == model.Forbidden; removed || errors.Is(cause, ErrDown) {
+	if n.WasRemoved() || errors.Is(cause, ErrDown) {
 		n.agent.Down()
 	}
 	stopped := Stopped{Running: n.agent.Close()}
@@ -76,6 +76,9 @@ func (n *node) leave(cause error) (Stopped, error) {
 	}
 	return stopped, cause
 }
+
+// WasRemoved implements server.Node.
+func (n *node) WasRemoved() bool { return model.CodeOf(context.Cause(n.running)) == model.Forbidden }
 
 // Down implements server.Node.
 func (n *node) Down() {

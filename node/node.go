@@ -53,8 +53,9 @@ type node struct {
 	server     *server.Server
 	office     office
 
-	// stop ends the run, for the cause given.
-	stop context.CancelCauseFunc
+	// stop ends running, for the cause given.
+	stop    context.CancelCauseFunc
+	running context.Context
 	// down is closed once ErrDown has stopped the containers.
 	down chan struct{}
 }
@@ -63,7 +64,7 @@ func (n *node) run(parent context.Context) (stopped Stopped, err error) {
 	defer n.port.Close()
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
-	n.stop, n.down, n.tracker = stop, make(chan struct{}), link.NewTracker()
+	n.running, n.stop, n.down, n.tracker = ctx, stop, make(chan struct{}), link.NewTracker()
 	if err := n.identify(ctx); err != nil {
 		return stopped, err
 	}

@@ -121,7 +121,7 @@ func (s *scenario) event(verb string, args []string) {
 			}
 		}
 	case "restore":
-		s.NewGeneration(1, 0)
+		s.NewGeneration(1, model.Generation{})
 	case "release":
 		job, _ := s.target(args[0])
 		s.Hold(job, "")

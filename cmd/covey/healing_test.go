@@ -242,8 +242,18 @@ func TestRemoveShutsANodeOut(t *testing.T) {
 
 	c.Running()[0].Kill()
 	c.Members("the dead voter to show", func(members []api.Node) bool { return members[0].State != "ready" })
-	time.Sleep(1200 * time.Millisecond) // the leader counts a voter as answering for a second
 	n.Expect(n.Covey("remove", n.Name), 1, "no majority")
+}
+
+func TestThreeNodesShrinkToOne(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 3)
+	for _, leaving := range []*testcluster.Node{c.Nodes[2], c.Nodes[1]} {
+		leaving.Must("remove", leaving.Name) // through the very node that goes
+		leaving.AwaitExit()
+		c.Settle(1)
+		c.Nodes[0].Must(args("run -- true")...)
+	}
 }
 
 func TestRecoverFromASurvivor(t *testing.T) {
@@ -289,6 +299,10 @@ func TestBackupAndRestore(t *testing.T) {
 	info, err := os.Stat(backup)
 	testcluster.Check(t, err)
 	expectEqual(t, "the backup's mode", info.Mode(), 0o600)
+	old.Stop()
+	said, _ := old.Try("restore", backup)
+	expectContains(t, said, "still has a majority")
+	old.Expect(old.Covey("backup", c.Write("notes", "mine")), 2, "is not a backup")
 	for _, n := range c.Nodes {
 		n.PowerOff()
 	}
@@ -296,7 +310,7 @@ func TestBackupAndRestore(t *testing.T) {
 	whole, err := os.ReadFile(backup)
 	testcluster.Check(t, err)
 	fresh := c.NewNode()
-	said, _ := fresh.Try("restore", c.Write("torn", string(whole[:len(whole)-3])))
+	said, _ = fresh.Try("restore", c.Write("torn", string(whole[:len(whole)-3])))
 	expectContains(t, said, "is not a whole backup")
 	said, _ = fresh.Try("restore", backup, "--resource", "late=1")
 	expectContains(t, said, "has restored its cluster")
@@ -308,6 +322,11 @@ func TestBackupAndRestore(t *testing.T) {
 	// An old node knows no key of the new one, so it takes an invitation to trust it.
 	old.Start("--join", fresh.Must("invite"))
 	expectEqual(t, "the job, through an old node", old.Must("status", "2"), "success")
+
+	expectEqual(t, "the next id", fresh.Must(args("submit -- true")...), "2000001")
+	fresh.Stop()
+	fresh.Try("restore", backup)
+	expectEqual(t, "the next id after restoring again", fresh.Must(args("submit -- true")...), "4000001")
 }
 
 func TestRetentionNeverRunsATaskAgain(t *testing.T) {
@@ -343,9 +362,11 @@ func TestClockJumps(t *testing.T) {
 	const year = 365 * 24 * time.Hour
 	for _, jump := range []time.Duration{3 * year, -6 * year, 3 * year} {
 		testcluster.Check(t, syscall.Settimeofday(new(syscall.NsecToTimeval(time.Now().Add(jump).UnixNano()))))
-		n.Kill() // its certificate is out of date, and its peers' too
-		n.Start()
+		leader, _ := c.Leader()
+		leader.Kill() // its certificate is out of date, and its peers' too
+		leader.Start()
 		c.Settle(3)
+		time.Sleep(6 * time.Second) // long enough for the new leader to prune, were it to believe its clock
 		remote := func() *testcluster.Command {
 			command := n.Covey("nodes")
 			command.Env = append(command.Env, "COVEY_ADDR="+n.Address, "COVEY_TOKEN="+n.Must("token", "create"))

@@ -13,6 +13,8 @@ const (
 	DefaultPort = "7420"
 	// RequestIDHeader names a request, so that sending it again acts once.
 	RequestIDHeader = "Idempotency-Key"
+	// BackupComment is in the gzip header of a backup.
+	BackupComment = "covey backup"
 	// DefaultQueue is the queue of every job.
 	DefaultQueue = "default"
 )

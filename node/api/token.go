@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"hash/crc32"
 	"net"
 	"strings"
@@ -68,6 +69,12 @@ func ParseToken(text string) (token Token, err error) {
 	}
 	return token, model.Errorf(model.Unauthenticated, "that is not a covey token; `covey token create` makes one for a user and `covey invite` for a node")
 }
+
+// Digest is all that the cluster keeps of the secret.
+func (t Token) Digest() model.Digest { return model.DigestOf(t.Secret[:]) }
+
+// TokenID returns the id under which a token is listed and revoked.
+func TokenID(secret model.Digest) string { return hex.EncodeToString([]byte(secret[:6])) }
 
 // TLS returns a client's configuration that trusts the token's cluster and nothing else.
 func (t Token) TLS() *tls.Config {

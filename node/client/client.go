@@ -14,6 +14,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -58,7 +59,7 @@ func Remote(address, token string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{token: parsed.String(), place: api.WithPort(address), remote: true}
+	c := &Client{token: parsed.String(), place: api.WithPort(strings.TrimSuffix(strings.TrimPrefix(address, "https://"), "/")), remote: true}
 	dialer := &tls.Dialer{Config: parsed.TLS()}
 	return c.dialing(func(ctx context.Context) (net.Conn, error) { return dialer.DialContext(ctx, "tcp", c.place) }), nil
 }

@@ -37,8 +37,11 @@ func (c *Client) Tokens(ctx context.Context) ([]api.TokenInfo, error) {
 	return call[[]api.TokenInfo](ctx, c, request{method: http.MethodGet, path: "tokens"})
 }
 
-// RevokeToken ends a token or an invitation.
+// RevokeToken ends a token or an invitation, given by its id or whole.
 func (c *Client) RevokeToken(ctx context.Context, id string) error {
+	if token, err := api.ParseToken(id); err == nil {
+		id = api.TokenID(token.Digest())
+	}
 	_, err := call[api.Empty](ctx, c, request{method: http.MethodDelete, path: "tokens/" + url.PathEscape(id)})
 	return err
 }

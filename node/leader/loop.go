@@ -41,12 +41,13 @@ type Config struct {
 // Leader is a term of office. After any failed proposal it ends, and a new one starts from the committed ledger.
 type Leader struct {
 	Config
-	ctx      context.Context
-	resign   context.CancelFunc
-	began    time.Time
-	inbox    chan func()
-	watchers watch.Jobs
-	retend   chan struct{}
+	ctx             context.Context
+	resign          context.CancelFunc
+	began           time.Time
+	clockAtTakeover model.Time
+	inbox           chan func()
+	watchers        watch.Jobs
+	retend          chan struct{}
 
 	// The rest belongs to the loop.
 	sched *sched.Scheduler
@@ -92,7 +93,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 		return nil
 	})
 	l.sched, l.epoch, l.leaseTerm = sched.New(l.working), l.working.Epoch, l.working.Cluster.Settings.Lease
-	l.published = roster.Of(l.working)
+	l.clockAtTakeover, l.published = l.working.Clock, roster.Of(l.working)
 	l.Book.Adopt(l.published)
 	l.assumeLeases()
 	for _, host := range l.working.Members() {

@@ -9,8 +9,9 @@ import (
 
 const (
 	// stallPatience ends a term that cannot commit. Raft's heartbeats need no disk, so Raft would not.
-	stallPatience = 5 * time.Second
-	pruneEvery    = 5 * time.Second
+	stallPatience    = 5 * time.Second
+	recordClockEvery = 10 * time.Second
+	pruneEvery       = 5 * time.Second
 	// expiredTokenMemory is how long the holder of an expired token is told just that.
 	expiredTokenMemory = 7 * 24 * time.Hour
 )
@@ -35,13 +36,16 @@ func (l *Leader) tick() {
 	l.lastTick = now
 }
 
-// Now is the time by which things are forgotten. It follows the clock back but
-// not forward, so a clock that jumps during a term costs no history, logs or tokens.
+// Now is the time by which things are forgotten. It catches up with the machine's
+// at no more than twice the pace, so a clock that jumps ahead costs no history, logs or tokens.
 func (l *Leader) Now() model.Time {
-	return min(model.TimeOf(time.Now()), model.TimeOf(l.began).Add(time.Since(l.began)))
+	return min(model.TimeOf(time.Now()), l.clockAtTakeover.Add(2*time.Since(l.began)))
 }
 
 func (l *Leader) prune() {
+	if now := l.Now(); now > l.working.Clock.Add(recordClockEvery) {
+		l.sched.Record(ledger.Change{Clock: now})
+	}
 	for secret, credential := range l.working.Credentials {
 		if credential.Expires.Add(expiredTokenMemory) < l.Now() {
 			l.sched.Record(ledger.Change{Revoke: secret})

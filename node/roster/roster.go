@@ -21,7 +21,9 @@ func (s Stamp) After(other Stamp) bool {
 
 // Roster never changes once made.
 type Roster struct {
-	Stamp     Stamp
+	Stamp Stamp
+	// FirstJob is where this generation's ids begin.
+	FirstJob  model.JobID
 	MultiUser bool
 	GossipKey []byte
 	// Peers are the members, by id.
@@ -41,8 +43,8 @@ type Peer struct {
 // Of extracts the roster.
 func Of(l *ledger.Ledger) *Roster {
 	r := &Roster{
-		Stamp:     Stamp{l.Cluster.Generation.Number, l.RosterVersion},
-		MultiUser: l.Cluster.MultiUser, GossipKey: l.Cluster.Secrets.Gossip, Voters: l.Cluster.Voters,
+		Stamp:    Stamp{l.Cluster.Generation.Number, l.RosterVersion},
+		FirstJob: l.Cluster.Generation.FirstJob, MultiUser: l.Cluster.MultiUser, GossipKey: l.Cluster.Secrets.Gossip, Voters: l.Cluster.Voters,
 	}
 	for _, host := range l.Members() {
 		r.Peers = append(r.Peers, Peer{ID: host.ID, Key: host.Key, Name: host.Offer.Name, Address: host.Offer.Address})

@@ -30,7 +30,7 @@ func (s *Server) publicRoutes() http.Handler {
 		"POST /v1/cancel":         func(r *request) error { return s.changeJobs(r, opCancel) },
 		"POST /v1/release":        func(r *request) error { return s.changeJobs(r, opRelease) },
 		"GET /v1/nodes":           s.nodes,
-		"DELETE /v1/nodes/{name}": func(r *request) error { return opRemove.relay(s, r, r.PathValue("name")) },
+		"DELETE /v1/nodes/{name}": s.removeNode,
 		"POST /v1/join":           func(r *request) error { return relayBody(s, r, opJoin) },
 		"POST /v1/invitations":    func(r *request) error { return s.createToken(r, true) },
 		"POST /v1/tokens":         func(r *request) error { return s.createToken(r, false) },
@@ -128,6 +128,16 @@ func (s *Server) nodes(r *request) error {
 	err := opNodes.relay(s, r, service.None{})
 	if model.CodeOf(err) == model.Unavailable && r.origin.Local != nil {
 		return r.reply(s.Node.Rumours())
+	}
+	return err
+}
+
+func (s *Server) removeNode(r *request) error {
+	name := r.PathValue("name")
+	self, _ := s.Book.Current().Peer(s.Self)
+	err := opRemove.relay(s, r, name)
+	if err != nil && name == self.Name && s.Node.WasRemoved() { // it was shut out before the answer could reach it
+		return r.reply(api.Empty{})
 	}
 	return err
 }

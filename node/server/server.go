@@ -33,6 +33,7 @@ type Node interface {
 	Office() *leader.Leader
 	// Rumours lists the members as gossip has them, for when there is no leader.
 	Rumours() []api.Node
+	WasRemoved() bool
 	Down()
 	Recover() error
 }

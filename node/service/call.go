@@ -72,7 +72,7 @@ func find(l *ledger.Ledger, token api.Token) (model.Credential, error) {
 	if token.Kind == api.Invitation {
 		what, remedy = "invitation", "`covey invite` on a member makes another"
 	}
-	credential, found := l.Credentials[model.DigestOf(token.Secret[:])]
+	credential, found := l.Credentials[token.Digest()]
 	if !found || credential.Invitation != (token.Kind == api.Invitation) {
 		return model.Credential{}, model.Errorf(model.Unauthenticated, "the %s is unknown or revoked; %s", what, remedy)
 	}

@@ -46,6 +46,7 @@ func Backup(c *Call, _ None) (Stream, error) {
 		snapshot := l.Snapshot()
 		return func(w io.Writer) error {
 			packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // fails only for a wrong level
+			packed.Comment = api.BackupComment
 			return errors.Join(snapshot.Write(packed), packed.Close())
 		}, nil
 	})

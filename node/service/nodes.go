@@ -137,7 +137,7 @@ func Remove(c *Call, name string) (api.Empty, error) {
 				names = append(names, member.Offer.Name)
 			}
 			return 0, model.Errorf(model.NotFound, "there is no node %.80q%s", name, model.Suggest(name, names))
-		case !c.Leader.Log.CanLose(consensus.Member(host.ID)):
+		case !c.Leader.Log.HasMajorityAmong(func(m consensus.Member) bool { return model.NodeID(m) != host.ID && t.Linked(model.NodeID(m)) }):
 			return 0, model.Errorf(model.Conflict, "without %s the voters would have no majority; add a node, or bring the missing voters back, first", name)
 		case host.ID == c.Leader.Self:
 			return 0, errRemovingLeader

@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"encoding/hex"
 	"slices"
 	"time"
 
@@ -104,13 +103,9 @@ func contacts(t leader.Turn, inviter model.NodeID) []string {
 	return addresses
 }
 
-func tokenID(credential model.Credential) string {
-	return hex.EncodeToString([]byte(credential.Secret[:6]))
-}
-
 func viewToken(credential model.Credential) api.TokenInfo {
 	return api.TokenInfo{
-		ID: tokenID(credential), Invitation: credential.Invitation, Uses: credential.Uses, User: credential.User.Name,
+		ID: api.TokenID(credential.Secret), Invitation: credential.Invitation, Uses: credential.Uses, User: credential.User.Name,
 		Admin: credential.Admin, Note: credential.Note, Created: credential.Created.Std(), Expires: credential.Expires.Std(),
 	}
 }
@@ -142,7 +137,7 @@ func Tokens(c *Call, _ None) ([]api.TokenInfo, error) {
 func RevokeToken(c *Call, id string) (api.Empty, error) {
 	_, err := once(c, "revoke", func(t leader.Turn, caller Caller) (uint64, error) {
 		for _, credential := range tokensOf(t.Ledger(), caller) {
-			if tokenID(credential) == id {
+			if api.TokenID(credential.Secret) == id {
 				t.Record(ledger.Change{Revoke: credential.Secret})
 				return 0, nil
 			}

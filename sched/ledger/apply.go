@@ -59,6 +59,8 @@ func (l *Ledger) Apply(change *Change) error {
 		delete(l.Credentials, change.Revoke)
 	case change.Remember != nil:
 		l.requests.add(*change.Remember)
+	case change.Clock != 0:
+		l.Clock = change.Clock
 	case change.Prune != 0:
 		if l.History != nil {
 			l.History.forgetBefore(change.Prune)

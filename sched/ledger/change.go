@@ -33,6 +33,7 @@ type Change struct {
 	Remember   *Request
 	// Prune forgets the jobs that ended before this time.
 	Prune model.Time
+	Clock model.Time
 }
 
 // Submit adds a job, with those of its blobs that the ledger lacks.

@@ -32,6 +32,8 @@ type Head struct {
 	Epoch, Sequence uint64
 	// RosterVersion rises whenever something changes that every node must know.
 	RosterVersion uint64
+	// Clock is the time by which things are forgotten, as last recorded. Unlike a machine's, it never leaps ahead.
+	Clock         model.Time
 	LastNode      model.NodeID
 	LastJob       model.JobID
 	LastContainer model.ContainerID

@@ -13,7 +13,7 @@ func Suggest(word string, choices []string) string {
 	if len(word) > MaxNameBytes {
 		return ""
 	}
-	best, bestDistance := "", max(2, len(word)/3)+1
+	best, bestDistance := "", max(min(2, len(word)/2), len(word)/3)+1
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice))
 		if len(word) >= 3 && strings.HasPrefix(choice, word) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -69,15 +70,33 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 		if f, err = f.withScript(args[0]); err != nil {
 			return nil, err
 		}
+		if len(args) > 1 && strings.HasPrefix(args[1], "--") && f.set.Lookup(strings.Split(args[1][2:], "=")[0]) != nil {
+			Sayf("%s follows the script, so it goes to the script; covey's own flags go before it", args[1])
+		}
+	} else if hasDirectives(args[0]) {
+		Sayf("%s runs as a command, so its #COVEY lines do not count; leave out the -- to submit it as a script", args[0])
 	}
 	f.Command = args
-	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveWorkdir(remote)); err != nil {
+	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
 	umask := syscall.Umask(0o077)
 	syscall.Umask(umask)
 	f.Umask = new(uint32(umask))
 	return &f.Submission, nil
+}
+
+func hasDirectives(command string) bool {
+	if info, err := os.Stat(command); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(command)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 2048))
+	return bytes.Contains(head, []byte("\n#COVEY "))
 }
 
 // withScript returns a script's flags overridden by those of the command line.
@@ -171,6 +190,21 @@ func (f *jobFlags) resolveEnvironment(remote bool) error {
 		}
 	}
 	maps.Copy(f.Env, given)
+	return nil
+}
+
+// expandHome does what no shell has done for a #COVEY line, or for --output=~/x.
+func (f *jobFlags) expandHome(remote bool) error {
+	for _, path := range []*string{&f.Workdir, &f.Output, &f.Error} {
+		if *path != "~" && !strings.HasPrefix(*path, "~/") {
+			continue
+		}
+		home, err := os.UserHomeDir()
+		if err != nil || remote {
+			return Usagef("the home folder in %s is not known here; write the path out", *path)
+		}
+		*path = home + (*path)[1:]
+	}
 	return nil
 }
 

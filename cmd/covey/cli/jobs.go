@@ -124,7 +124,11 @@ func describeJob(field func(string, any), job *api.Job) {
 		field("Tasks", fmt.Sprintf("%d: %d pending, %d running, %d succeeded, %d failed, %d cancelled",
 			tasks.Total, tasks.Pending, tasks.Running, tasks.Succeeded, tasks.Failed, tasks.Cancelled))
 	}
-	field("Folder", cmp.Or(job.Workdir, fmt.Sprintf("scratch; `covey show %d.TASK` says where a task left files", job.ID)))
+	task := "1"
+	if job.Array != "" {
+		task = "TASK"
+	}
+	field("Folder", cmp.Or(job.Workdir, fmt.Sprintf("scratch; `covey show %d.%s` says where files were left", job.ID, task)))
 	field("Output", job.Output)
 	field("Error", job.Error)
 	field("CPUs", job.CPUs)

@@ -35,6 +35,9 @@ func logsCommand() *cobra.Command {
 		if err == nil && job.Output != "" {
 			Sayf("job %d writes its output to %s", job.ID, job.Output)
 		}
+		if job.State == model.Failed && job.CPUTime == 0 { // it never ran, so nothing else says why
+			sayOutcome(job)
+		}
 		return err
 	})
 	return command

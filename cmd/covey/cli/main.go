@@ -95,6 +95,9 @@ func explainFlagError(flags *pflag.FlagSet, err error) error {
 	if typed == "" {
 		typed = unknown.GetSpecifiedName()
 	}
+	if strings.HasPrefix(typed, "gpu") && flags.Lookup("resource") != nil { // one letter from --cpus
+		return Usagef("%v; GPUs are a named resource: --resource gpu=N", err)
+	}
 	return Usagef("%v%s", err, model.Suggest("--"+strings.SplitN(typed, "=", 2)[0], names))
 }
 

@@ -2,11 +2,8 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
@@ -53,29 +50,4 @@ func applyCommand() *cobra.Command {
 			return report(command, settings, silently)
 		}),
 	})
-}
-
-func backupCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "backup FILE", Short: "Copy the cluster's state to a file", GroupID: ClusterGroup, Args: Arguments(1, 1),
-		Long: "Copy the cluster's state to a file, or with - to standard output.\nThe copy holds the cluster's keys, so keep it secret. It does not hold the output of tasks.",
-		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
-			if args[0] == "-" {
-				return c.Backup(command.Context(), os.Stdout)
-			}
-			if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
-				return Usagef("%s is not a plain file; name a file, or - for standard output", args[0])
-			}
-			// An older backup stays until the new one is whole.
-			file, err := renameio.NewPendingFile(args[0], renameio.WithTempDir(filepath.Dir(args[0])), renameio.WithStaticPermissions(0o600))
-			if err != nil {
-				return fmt.Errorf("%s cannot be written: %w", args[0], err)
-			}
-			defer file.Cleanup() //nolint:errcheck // has nothing to do after a success
-			if err := c.Backup(command.Context(), file); err != nil {
-				return err
-			}
-			return file.CloseAtomicallyReplace()
-		}),
-	}
 }

@@ -34,7 +34,7 @@ func tokenCommand() *cobra.Command {
 	command := &cobra.Command{Use: "token", Short: "Manage tokens for remote users", GroupID: ClusterGroup}
 	needsSubcommand(command)
 	command.AddCommand(createTokenCommand(), listTokensCommand(), &cobra.Command{
-		Use: "revoke ID", Short: "End a token or an invitation", Args: Arguments(1, 1),
+		Use: "revoke (ID | TOKEN)", Short: "End a token or an invitation", Args: Arguments(1, 1),
 		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
 			return c.RevokeToken(command.Context(), args[0])
 		}),

@@ -58,12 +58,19 @@ func await(ctx context.Context, c *client.Client, target api.Target) (ended []an
 		return ended, succeeded, err
 	}
 	var interval time.Duration
-	var progress func(api.Job)
 	if showsBar() {
-		interval, progress = progressEvery, showProgress
+		interval = progressEvery
 		defer statusLine.set("")
 	}
-	job, err := c.Wait(ctx, target.Job, interval, progress)
+	var last model.State
+	job, err := c.Wait(ctx, target.Job, interval, func(job api.Job) {
+		if job.State == model.Held && last != model.Held {
+			Sayf("job %d is %s", job.ID, job.Reason)
+		}
+		if last = job.State; interval > 0 {
+			showProgress(job)
+		}
+	})
 	if err == nil {
 		sayOutcome(job)
 	}

@@ -91,6 +91,9 @@ func conform(node *yaml.Node, want reflect.Type, name string) error {
 		key, inner := pair[0], reflect.TypeFor[string]()
 		if want.Kind() == reflect.Struct {
 			spelled := strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(key.Value))
+			if outer, rest, dotted := strings.Cut(spelled, "."); dotted && fields[outer] != nil {
+				return fmt.Errorf("line %d: write %.40q nested, as in `%s: {%.40s: ...}`", key.Line, key.Value, outer, rest)
+			}
 			if inner = fields[spelled]; inner == nil {
 				return fmt.Errorf("line %d: unknown key %.40q%s", key.Line, key.Value, model.Suggest(spelled, slices.Collect(maps.Keys(fields))))
 			}
