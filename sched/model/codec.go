@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -16,7 +17,9 @@ import (
 const (
 	// MaxFrame bounds one message or snapshot record.
 	MaxFrame = 64 * MiB
-	maxDepth = 32
+	// keptFrame is the largest buffer that is used again, so that no idle connection pins its largest message.
+	keptFrame = 128 << 10
+	maxDepth  = 32
 )
 
 // Append adds the msgpack form of value to buffer. Only a type that msgpack
@@ -108,9 +111,16 @@ func skipValue(data []byte, depth int) ([]byte, error) {
 	return data, nil
 }
 
+var frameBuffers = sync.Pool{New: func() any { return new(make([]byte, 512)) }}
+
 // WriteFrame writes value behind its length, in one call to w.
 func WriteFrame(w io.Writer, value any) error {
-	frame := Append(make([]byte, 4, 512), value)
+	buffer := frameBuffers.Get().(*[]byte)
+	defer frameBuffers.Put(buffer)
+	frame := Append((*buffer)[:4], value)
+	if cap(frame) <= keptFrame {
+		*buffer = frame
+	}
 	if size := Bytes(len(frame) - 4); size > MaxFrame {
 		return Errorf(TooLarge, "a message of %s is above the limit of %s", size, MaxFrame)
 	}
@@ -142,7 +152,7 @@ func (f *FrameReader) Read(into any) error {
 		return Errorf(TooLarge, "a message of %s is above the limit of %s", size, MaxFrame)
 	}
 	frame := slices.Grow(f.buffer[:0], int(size))[:size]
-	if size <= 64*KiB { // an idle connection should not pin its largest message
+	if size <= keptFrame {
 		f.buffer = frame
 	}
 	if _, err := io.ReadFull(f.source, frame); err != nil {

@@ -89,15 +89,16 @@ func (w *outputWriter) add(frame *api.LogFrame, data []byte) error {
 	if frame.Stream == api.Stderr {
 		from.file = os.Stderr
 	}
-	switch end := bytes.LastIndexByte(data, '\n') + 1; {
+	switch {
 	case frame.Stream == api.EndOfOutput:
 		w.endLine(from)
 		w.endLine(source{frame.Task, frame.Attempt, os.Stderr})
 	case !w.inLines:
 		w.write(from.file, data)
-	case end == 0 && model.Bytes(len(w.partial[from])) < maxLine:
+	case bytes.IndexByte(data, '\n') < 0 && model.Bytes(len(w.partial[from])) < maxLine:
 		w.partial[from] = append(w.partial[from], data...)
 	default:
+		end := bytes.LastIndexByte(data, '\n') + 1
 		w.write(from.file, w.partial[from])
 		w.write(from.file, data[:end])
 		if delete(w.partial, from); end < len(data) {
