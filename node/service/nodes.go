@@ -138,6 +138,9 @@ func Remove(c *Call, name string) (api.Empty, error) {
 			}
 			return 0, model.Errorf(model.NotFound, "there is no node %.80q%s", name, model.Suggest(name, names))
 		case !c.Leader.Log.HasMajorityAmong(func(m consensus.Member) bool { return model.NodeID(m) != host.ID && t.Linked(model.NodeID(m)) }):
+			if !t.Settled() {
+				return 0, leader.ErrDeposed // the other voters may be about to link
+			}
 			return 0, model.Errorf(model.Conflict, "without %s the voters would have no majority; add a node, or bring the missing voters back, first", name)
 		case host.ID == c.Leader.Self:
 			return 0, errRemovingLeader
