@@ -27,8 +27,7 @@ func (m *membership) found(l *ledger.Ledger, offer model.Offer) (err error) {
 	if isNew {
 		l = ledger.New()
 	}
-	decisions := sched.New(l)
-	decisions.SetTime(model.TimeOf(time.Now()))
+	decisions := sched.New(l, model.TimeOf(time.Now()))
 	if isNew {
 		settings := model.DefaultSettings()
 		cluster := model.Cluster{

@@ -20,6 +20,7 @@ import (
 	"github.com/covey-sched/covey/node/port"
 	"github.com/covey-sched/covey/node/replica"
 	"github.com/covey-sched/covey/node/roster"
+	"github.com/covey-sched/covey/node/sensor"
 	"github.com/covey-sched/covey/node/server"
 	"github.com/covey-sched/covey/node/service"
 	"github.com/covey-sched/covey/node/trust"
@@ -90,13 +91,16 @@ func (n *node) run(parent context.Context) (stopped Stopped, err error) {
 	var workers sync.WaitGroup
 	uplink := &link.Uplink{
 		Hello: link.Hello{Offer: n.offer, RaftID: n.log.ID(), Instance: instance},
-		Agent: n.agent, Log: n.log, Book: n.book, Tracker: n.tracker, Dial: n.dialLink, Logger: n.config.Logger,
+		Agent: n.agent, Sampler: sensor.NewSampler(), Log: n.log, Book: n.book, Tracker: n.tracker, Dial: n.dialLink, Logger: n.config.Logger,
 	}
 	workers.Go(func() {
 		if err := uplink.Run(working); err != nil {
 			stop(err)
 		}
 	})
+	policy := n.options.policy()
+	interval, _ := policy.interval() // checked with the offer
+	workers.Go(func() { uplink.Sampler.Run(ctx, policy.Sensors, interval, n.config.Logger) })
 	workers.Go(func() { n.holdOffice(working) })
 	workers.Go(func() { n.followRoster(ctx) })
 	workers.Go(func() { n.findPeers(ctx) })

@@ -24,7 +24,10 @@ type Options struct {
 	Memory    string            `json:"memory,omitempty"    yaml:"memory"`
 	Labels    map[string]string `json:"labels,omitempty"    yaml:"labels"`
 	Resources map[string]string `json:"resources,omitempty" yaml:"resources"`
+	Policy    *Policy           `json:"policy,omitempty"    yaml:"-"`
 }
+
+func (o Options) policy() *Policy { return cmp.Or(o.Policy, &Policy{}) }
 
 // Auto as an option's value forgets the remembered one.
 const Auto = "auto"
@@ -45,6 +48,7 @@ func (o Options) Over(base Options) Options {
 		return merged
 	}
 	base.Labels, base.Resources = merge(base.Labels, o.Labels), merge(base.Resources, o.Resources)
+	base.Policy = cmp.Or(o.Policy, base.Policy)
 	return base
 }
 
@@ -95,6 +99,9 @@ func (o Options) offer() (model.Offer, error) {
 	}
 	for name, amount := range o.Resources {
 		err = cmp.Or(err, addResource(&offer, name, amount))
+	}
+	if err == nil {
+		err = o.policy().addTo(&offer)
 	}
 	return offer, cmp.Or(err, model.CheckIdentifier("the node name", offer.Name), model.CheckIdentifier("the rack", offer.Rack))
 }

@@ -25,6 +25,6 @@ func (s *Scheduler) NewGeneration(founder model.NodeID, seen model.Generation) {
 	cluster.Voters = []model.NodeID{founder}
 	s.Record(ledger.Change{Cluster: &cluster})
 	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
-		s.Hold(s.ledger.Jobs[id], "its unfinished tasks may have run before the cluster was restored or recovered")
+		s.Hold(s.ledger.Jobs[id], "its unfinished tasks may have run before the cluster was restored or recovered", s.ledger.Jobs[id].Locked)
 	}
 }

@@ -12,8 +12,8 @@ func (s *Scheduler) Submit(job *model.Job, script, environment []byte) (model.Jo
 	if len(s.ledger.Jobs) >= model.MaxLiveJobs {
 		return 0, model.Errorf(model.TooLarge, "the cluster holds its limit of %d unfinished jobs; use arrays, or wait", model.MaxLiveJobs)
 	}
-	if obstacle := Obstacle(s.ledger, job); obstacle != "" && !job.Spec.WaitForNodes {
-		return 0, model.Errorf(model.Conflict, "the job can never start: %s (--wait-for-nodes queues it anyway)", obstacle)
+	if err := s.vet(job); err != nil {
+		return 0, err
 	}
 	job.ID, job.Submitted = s.ledger.LastJob+1, s.now
 	for _, ask := range job.Asks {
@@ -29,7 +29,7 @@ func (s *Scheduler) Submit(job *model.Job, script, environment []byte) (model.Jo
 	}
 	job.Spec.Script, job.Spec.Environment = attach(script), attach(environment)
 	s.Record(ledger.Change{Submit: submit})
-	s.waiting.update(s.ledger.Jobs[job.ID])
+	s.track(s.ledger.Jobs[job.ID], s.now)
 	return job.ID, nil
 }
 
@@ -46,16 +46,20 @@ func (s *Scheduler) Cancel(job *model.Job, spans model.TaskSet) {
 		}})
 	}
 	for _, container := range s.ledger.OfJob(job.ID) {
-		if !container.Stopping && spans.Has(container.Task) {
+		if (!container.Stopping || container.Evicted) && spans.Has(container.Task) {
 			s.Record(ledger.Change{Stop: container.ID})
+			h := s.hosts[container.Node]
+			s.markStopping(h, &h.runs[h.find(container.ID)], false)
 		}
 	}
 	s.jobChanged(job)
 }
 
-// Hold keeps a live job's pending tasks from starting; an empty reason releases them.
-func (s *Scheduler) Hold(job *model.Job, reason string) {
-	s.Record(ledger.Change{Mark: &ledger.Mark{Job: job.ID, Cancelled: job.Cancelled, Held: reason}})
+// Hold keeps a live job's pending tasks from starting; an empty reason releases them. Only an admin may release a locked one.
+func (s *Scheduler) Hold(job *model.Job, reason string, locked bool) {
+	mark := ledger.MarkOf(job)
+	mark.Held, mark.Locked = reason, locked
+	s.Record(ledger.Change{Mark: mark})
 	s.jobChanged(job)
 }
 
@@ -65,15 +69,35 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	if container == nil || container.Node != node {
 		return
 	}
-	job := s.ledger.Jobs[container.Job]
+	if s.stale {
+		s.refresh()
+	}
+	h := s.hosts[node]
+	r := s.removeRun(h, container.ID)
+	job := r.job.Job
 	end := &ledger.End{Job: job.ID, Exit: exit}
 	end.Requeue, end.Exit.Ending = s.judge(job, container, exit.Ending)
 	s.Record(ledger.Change{End: end})
-	s.nodeChanged(s.ledger.Nodes[node])
+	s.freed(h)
+	if cause := exit.Ending.Cause; cause >= model.CauseExit && cause <= model.CauseTimeLimit {
+		s.learn(&r)
+	}
+	if end.Requeue != nil && job.Spec.Restart && !container.Evicted {
+		s.pauseRestart(&r)
+	}
 	if end.Requeue != nil && len(job.PassedOver) > 0 {
 		s.failIfStranded(job)
 	}
-	s.jobChanged(job)
+	s.settle(r.job)
+}
+
+// pauseRestart doubles the pause before a task is started again for as long as its runs are short.
+func (s *Scheduler) pauseRestart(r *run) {
+	j := r.job
+	if j.lastPause = min(max(2*j.lastPause, second), minute); s.now-r.started > minute {
+		j.lastPause = second
+	}
+	s.setTimer(&j.pause, s.now+j.lastPause, func() { s.requeue(j) })
 }
 
 // judge decides whether a task goes back into the queue, and otherwise what its result is.
@@ -85,17 +109,24 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 	case model.CauseNodeLost:
 		tries.Losses++
 	case model.CauseNodeDown:
+	case model.CauseCancelled:
+		if !container.Evicted {
+			return nil, ending
+		}
+		ending.Cause = model.CausePreempted
 	default:
-		return nil, ending
+		if !job.Spec.Restart {
+			return nil, ending
+		}
 	}
 	mayHaveRun := tries.Attempts == container.Tries.Attempts
 	name := s.ledger.Nodes[container.Node].Offer.Name
 	switch limit := s.ledger.Cluster.Settings.MaxRequeues; {
-	case container.Stopping:
+	case container.Stopping && !container.Evicted:
 		ending = model.Ending{Cause: model.CauseCancelled, Code: ending.Code}
 	case mayHaveRun && job.Spec.NoRequeue:
 		ending.Detail = fmt.Sprintf("on %s, and the job has --no-requeue", name)
-	case ending.Cause == model.CauseNodeLost && tries.Losses > limit:
+	case ending.Cause == model.CauseNodeLost && tries.Losses > limit && !job.Spec.Restart:
 		ending.Detail = fmt.Sprintf("on %s, after the limit of %d requeues", name, limit)
 	default:
 		return &tries, ending
@@ -105,18 +136,25 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 
 // failIfStranded fails the pending tasks of a job that every node able to hold them has turned down.
 func (s *Scheduler) failIfStranded(job *model.Job) {
-	if job.Spec.WaitForNodes || Obstacle(s.ledger, job) == "" {
+	if job.Spec.WaitForNodes || s.obstacleToJob(job) == "" {
 		return
 	}
 	s.Record(ledger.Change{Drop: &ledger.Drop{
 		Job: job.ID, Last: model.MaxTaskIndex,
-		Ending: model.Ending{Cause: model.CausePassedOver, Detail: DescribePassedOver(s.ledger, job)},
+		Ending: model.Ending{Cause: model.CausePassedOver, Detail: DescribePassedOver(s.ledger, job.PassedOver)},
 	}})
 }
 
 func (s *Scheduler) jobChanged(job *model.Job) {
-	s.waiting.update(job)
-	if job.Tasks.Running == 0 && job.Tasks.Pending() == 0 {
-		s.Record(ledger.Change{Finish: job.ID})
+	s.refresh()
+	s.settle(s.jobs[job.ID])
+}
+
+func (s *Scheduler) settle(j *job) {
+	if j.Tasks.Running > 0 || j.Tasks.Pending() > 0 {
+		s.requeue(j)
+		return
 	}
+	s.untrack(j)
+	s.Record(ledger.Change{Finish: j.ID})
 }

@@ -13,6 +13,8 @@ import (
 func (s *Scheduler) AddNode(key model.Key, offer model.Offer) *ledger.Host {
 	node := model.Node{ID: s.ledger.LastNode + 1, Key: key, Offer: offer}
 	s.Record(ledger.Change{Node: &node})
+	s.adopt(s.ledger.Nodes[node.ID])
+	s.unsurveyed = true
 	return s.ledger.Nodes[node.ID]
 }
 
@@ -22,11 +24,14 @@ func (s *Scheduler) UpdateNode(node model.Node) {
 	if reflect.DeepEqual(host.Node, node) {
 		return
 	}
+	counted := func(state model.NodeState) bool { return state < model.NodeLost }
+	s.unsurveyed = s.unsurveyed || !reflect.DeepEqual(host.Offer, node.Offer) || counted(host.State) != counted(node.State) || node.State == model.NodeRemoved
 	s.Record(ledger.Change{Node: &node})
-	s.nodeChanged(host)
+	s.reconsider(s.adopt(host))
 	if node.State != model.NodeRemoved {
 		return
 	}
+	s.refresh()
 	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
 		if job := s.ledger.Jobs[id]; len(job.PassedOver) > 0 {
 			s.failIfStranded(job)
@@ -44,8 +49,15 @@ func (s *Scheduler) SetState(id model.NodeID, state model.NodeState, reason stri
 
 // SetReachable says whether a grant could reach the node now.
 func (s *Scheduler) SetReachable(id model.NodeID, reachable bool) {
-	s.reachable[id] = reachable
-	s.nodeChanged(s.ledger.Nodes[id])
+	s.hosts[id].reachable = reachable
+	s.reconsider(s.hosts[id])
+}
+
+// Drain starts or ends the emptying of a member.
+func (s *Scheduler) Drain(id model.NodeID, drain model.Drain) {
+	node := s.ledger.Nodes[id].Node
+	node.Drain = drain
+	s.UpdateNode(node)
 }
 
 // KeeperEnded ends the containers of an incarnation that is known to run nothing any more.
@@ -68,12 +80,4 @@ func (s *Scheduler) Missing(container *model.Container, cause model.Cause) {
 // Inherited reports whether a container was granted in an earlier generation.
 func (s *Scheduler) Inherited(container *model.Container) bool {
 	return container.ID < s.ledger.Cluster.Generation.FirstContainer
-}
-
-func (s *Scheduler) nodeChanged(host *ledger.Host) {
-	open := s.reachable[host.ID] && host.State == model.NodeReady
-	s.nodes.update(host, open)
-	if open {
-		s.waiting.unblockFor(host.Room)
-	}
 }

@@ -1,97 +1,181 @@
 package sched
 
 import (
-	"iter"
-	"slices"
-
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// Place grants containers in priority order, each on the fullest node that it
-// fits. It stops after about limit grants.
+// pass is what has changed since the last call of Place, which is all that the next one looks at.
+type pass struct {
+	// freedHosts have gained room, or may take what they did not.
+	freedHosts []*host
+	// open has the classes that may fit in open room. Those that are not in anywhere fit at most on freedHosts.
+	open, anywhere bitset
+	// shortened has the classes with a lane that may now end in time.
+	shortened bitset
+	// newcomers are lanes of users who had none, or none as urgent.
+	newcomers []*lane
+	// grantsLeft ends a pass, and again asks for another round since room has opened.
+	grantsLeft int
+	again      bool
+	// mask and plan are buffers.
+	mask bitset
+	plan []placement
+}
+
+// placement is where the next pending task of a demand goes.
+type placement struct {
+	demand *demand
+	host   *host
+	guest  bool
+}
+
+// Place grants containers. It stops after about limit grants, and then the next call goes on.
 func (s *Scheduler) Place(limit int) {
-	for granted := 0; granted < limit; {
-		head, ok := s.waiting.heads.Min()
-		if !ok {
+	s.refresh()
+	s.ringTimers()
+	if s.now-s.swept > span(s.policy.HalfLife)/256 {
+		s.sweep()
+	}
+	for s.grantsLeft, s.again = limit, true; s.again && s.grantsLeft > 0; {
+		s.again = false
+		s.challengeHolds()
+		s.serveHolds()
+		s.serveOverdue()
+		s.serveOwners()
+		s.serveInOrder()
+		if !s.again {
+			s.backfill()
+			s.reclaim()
+		}
+	}
+	if s.grantsLeft <= 0 {
+		return
+	}
+	for _, h := range s.freedHosts {
+		h.isFreed = false
+	}
+	s.freedHosts = s.freedHosts[:0]
+	s.anywhere.copyOf(s.open) // only a limit has kept these from starting
+	clear(s.shortened)
+}
+
+// freed has the next pass look at a host.
+func (s *Scheduler) freed(h *host) {
+	s.regate(h)
+	s.reopen(h)
+}
+
+func (s *Scheduler) regate(h *host) {
+	if h.hold != nil {
+		s.forecast(h.hold)
+	} else {
+		s.setGate(h)
+	}
+}
+
+func (s *Scheduler) reopen(h *host) {
+	if !h.isFreed {
+		h.isFreed, s.freedHosts = true, append(s.freedHosts, h)
+	}
+	s.addFitting(&s.open, h.open)
+	s.open.addAll(s.groups)
+	s.again = true
+}
+
+// closeMisfits spares the search for each class that no longer fits, where that is cheap to see.
+func (s *Scheduler) closeMisfits() {
+	if len(s.freedHosts) > fewFreed {
+		return
+	}
+	s.mask.copyOf(s.anywhere)
+	s.mask.addAll(s.groups)
+	for _, h := range s.freedHosts {
+		s.addFitting(&s.mask, h.open)
+	}
+	s.open.keepOnly(s.mask)
+}
+
+// serveInOrder gives open room to the most deserving lanes that fit, having held room for those that they pass.
+func (s *Scheduler) serveInOrder() {
+	for s.grantsLeft > 0 && !s.open.isEmpty() {
+		l := s.first(s.root, s.open, (*lane).wants)
+		if l == nil {
 			return
 		}
-		plan := s.plan(head)
-		if plan == nil {
-			s.waiting.block(head.class)
-			continue
+		switch plan := s.planNow(l, nil); {
+		case plan == nil || s.holdForPassed(l):
+		case s.policy.Order == model.OrderArrival && l.class.members == nil && plan[0].host.hold != nil:
+			s.backfillOn(plan[0].host, s.feasible) // an earlier job that ends in time comes before this one
+		default:
+			s.start(l, plan, nil)
 		}
-		for _, p := range plan {
-			s.grant(head.job, p)
-		}
-		s.waiting.update(head.job)
-		granted += len(plan)
 	}
 }
 
-// placement is where the next pending task of an ask goes.
-type placement struct {
-	ask     int
-	host    *ledger.Host
-	devices model.Devices
-}
-
-func (s *Scheduler) plan(d *demand) []placement {
-	ask := &d.job.Asks[d.ask]
-	if ask.Group != 0 {
-		return planGroup(d.job, ask.Group, s.nodes.withCPU(0), func(host *ledger.Host) *model.Room { return host.Room.Clone() })
-	}
-	for host := range s.nodes.withCPU(ask.Shape.CPU) {
-		if devices, fits := host.Room.Fit(ask.Shape); fits && !passedOver(d.job, host) {
-			return []placement{{ask: d.ask, host: host, devices: devices}}
-		}
-	}
-	return nil
-}
-
-// planGroup places every pending task of a group on scratch rooms, or returns nil.
-func planGroup(job *model.Job, group uint32, hosts iter.Seq[*ledger.Host], scratch func(*ledger.Host) *model.Room) []placement {
-	wanted := make([]int64, len(job.Asks))
-	for i, ask := range job.Asks {
-		if ask.Group == group {
-			wanted[i] = ask.Pending.Count()
-		}
-	}
+// planNow finds room for the next task of a lane, which may be that of its own hold. A class that has none is closed.
+func (s *Scheduler) planNow(l *lane, own *hold) []placement {
+	c := l.class
 	var plan []placement
-	for host := range hosts {
-		if passedOver(job, host) {
-			continue
-		}
-		room := scratch(host)
-		for i, ask := range job.Asks {
-			for ; wanted[i] > 0; wanted[i]-- {
-				devices, fits := room.Fit(ask.Shape)
-				if !fits {
-					break
-				}
-				room.Book(ask.Shape, devices)
-				plan = append(plan, placement{ask: i, host: host, devices: devices})
-			}
-		}
-		if slices.Max(wanted) == 0 {
-			return plan
+	if c.members != nil {
+		plan = s.planGroupNow(l, own)
+	} else if h := s.choose(l); h != nil {
+		plan = s.planOn(l, h)
+	}
+	if plan == nil {
+		s.open.remove(c.slot)
+		s.anywhere.remove(c.slot)
+	}
+	return plan
+}
+
+func (s *Scheduler) planOn(l *lane, h *host) []placement {
+	s.plan = append(s.plan[:0], placement{demand: l.head(), host: h, guest: s.isGuest(l, l.class, h)})
+	return s.plan
+}
+
+// isGuest reports whether a task is let onto h only because it can be evicted, or goes into room that another waits for.
+func (s *Scheduler) isGuest(l *lane, c *class, h *host) bool {
+	return c.preemptible && (s.encroaches(c, h) || h.hold != nil && h.hold.lane != l && !h.open.holds(c.need()))
+}
+
+// start grants a plan for the head of a lane, in place of the hold if there is one.
+func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
+	d := l.head()
+	if l.class.members == nil && s.holdsOut(d, plan[0].host) {
+		return
+	}
+	for _, p := range plan {
+		s.grant(p)
+	}
+	if own != nil {
+		s.release(own)
+	}
+	for _, p := range plan {
+		if s.regate(p.host); p.host.tier > 0 && len(p.demand.class.shape.Named) > 0 || p.host.large {
+			s.reopen(p.host) // less of it may be kept now
 		}
 	}
-	return nil
+	s.grantsLeft -= len(plan)
+	newest := &s.newestStarted[sizeClass(s.share(l.class.size, nil))]
+	l.started, s.lastStart, *newest = s.now, s.now, max(*newest, d.job.ID)
+	if l.overdueSince != 0 {
+		s.endOverdue(l)
+	}
+	s.requeue(d.job)
+	s.closeMisfits()
 }
 
-func passedOver(job *model.Job, host *ledger.Host) bool {
-	_, passed := job.PassedOver[host.ID]
-	return passed
-}
-
-func (s *Scheduler) grant(job *model.Job, p placement) {
-	task := job.Asks[p.ask].Pending[0].First
-	tries := job.Tries[task]
+func (s *Scheduler) grant(p placement) {
+	d, h := p.demand, p.host
+	task := d.job.Asks[d.ask].Pending[0].First
+	tries := d.job.Tries[task]
 	tries.Attempts++
-	s.Record(ledger.Change{Grant: &model.Container{
-		ID: s.ledger.LastContainer + 1, Job: job.ID, Ask: p.ask, Task: task, Tries: tries,
-		Node: p.host.ID, Keeper: p.host.Keeper, Devices: p.devices, Granted: s.now,
-	}})
-	s.nodes.update(p.host, true)
+	devices, _ := h.room.Fit(d.class.shape)
+	container := &model.Container{
+		ID: s.ledger.LastContainer + 1, Job: d.job.ID, Ask: d.ask, Task: task, Tries: tries,
+		Node: h.ID, Keeper: h.Keeper, Devices: devices, Granted: s.now, Guest: p.guest,
+	}
+	s.Record(ledger.Change{Grant: container})
+	s.addRun(h, d, container)
 }

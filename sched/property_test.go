@@ -3,29 +3,39 @@ package sched_test
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/covey-sched/covey/sched"
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
 
+var seeds = flag.Uint64("seeds", 60, "how many random histories to check")
+
 // world drives a scheduler with random events, and keeps a replica through the real encoding.
 type world struct {
 	*sched.Scheduler
 	t       *testing.T
 	random  *rand.Rand
+	now     model.Time
 	replica *ledger.Ledger
 	up      map[model.NodeID]bool
 	trace   []string
 }
 
-func pick[T any](w *world, choices []T) T { return choices[w.random.IntN(len(choices))] }
+func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
+
+func (w *world) rarely(words ...string) string {
+	return pick(w, append(make([]string, 4*len(words)), words...)...)
+}
 
 func sortedValues[K ~uint64, V any](m map[K]V) (values []V) {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
@@ -34,71 +44,136 @@ func sortedValues[K ~uint64, V any](m map[K]V) (values []V) {
 	return values
 }
 
+// Every one of the settings has these queues and limits, which checkLimits knows.
+const (
+	queues = "resources: {licence: 3}, queues: {lab: {guarantee: 50%, queues: {a: {guarantee: 30%, weight: 2}, b: {limit: cpus=6, user_limit: cpus=4}}}, c: {guarantee: cpus=4}}"
+
+	licences, queueCPUs, userCPUs = 3 * model.Whole, 6 * model.Whole, 4 * model.Whole
+)
+
+func (w *world) configure() {
+	must(0, applyYAML(w.Scheduler, fmt.Sprintf("{%s, order: %s, placement: %s, node_order: [n2, n0], max_reserved: %s, keep_scarce: %s}", queues,
+		pick(w, "fair", "fair", "fair", "fcfs"), pick(w, "pack", "pack", "least-load", "node-order"), pick(w, "0%", "25%", "25%", "100%"), pick(w, "true", "false"))))
+}
+
+func (w *world) addNode() {
+	words := pick(w, "cpus=4 memory=8G gpu=a,b", "cpus=2 memory=4G", "cpus=6 memory=4G disk=ssd", "cpus=4 memory=32G", "cpus=4 memory=8G slots=1,3",
+		"cpus=4 memory=8G rank=job.cpus", `cpus=3 memory=8G accept=job.user!="bob"`, "cpus=4 memory=4G threshold=load=3")
+	name := fmt.Sprint("n", w.Ledger().LastNode)
+	w.setReachable(w.AddNode(model.Key(name), parseOffer(name, append(strings.Fields(words), pick(w, "rack=r1", "rack=r2")))).ID, true)
+}
+
+func (w *world) newJob() *model.Job {
+	return parseJob([]string{
+		pick(w, "user=ann", "user=bob", "user=cy"), pick(w, "", "queue=a", "queue=b", "queue=c"), pick(w, "cpus=0.5", "cpus=1", "cpus=1", "cpus=3", "cpus=4"),
+		pick(w, "", "memory=2G"), w.rarely("gpu=0.5", "gpu=2", "licence=1", "licence=3"), pick(w, "", "tasks=1-3", "tasks=2-12:2%2"),
+		pick(w, "", "time=20s", "time=10m"), pick(w, "", "preemptible"), w.rarely("together"), w.rarely("priority=1", "no-requeue"),
+		w.rarely(`require=labels.disk == "ssd"`, "rank=memory", "near=n1", "rack=r1"),
+	})
+}
+
 func (w *world) setReachable(id model.NodeID, up bool) {
 	w.up[id] = up
 	w.SetReachable(id, up)
 }
 
-func (w *world) step() {
-	l := w.Ledger()
-	host, jobs, containers := pick(w, l.Members()), sortedValues(l.Jobs), sortedValues(l.Containers)
-	switch roll := w.random.IntN(20); {
-	case roll < 5:
-		job := parseJob([]string{
-			pick(w, []string{"", "", "", "together"}), pick(w, []string{"cpus=0.5", "cpus=1", "cpus=3"}), pick(w, []string{"", "memory=3G"}),
-			pick(w, []string{"", "", "gpu=0.5", "gpu=2"}), pick(w, []string{"", "tasks=1-3", "tasks=2-12:2%2"}),
-			pick(w, []string{"", "priority=1", "no-requeue"}),
-		})
-		_, _ = w.Submit(job, []byte(pick(w, []string{"", "one", "two"})), []byte("A=1\x00")) // some are rightly refused
-	case roll < 15 && len(containers) > 0:
-		container := pick(w, containers)
-		cause := pick(w, []model.Cause{model.CauseExit, model.CauseExit, model.CauseExit, model.CauseNotStarted, model.CausePassedOver, model.CauseNodeDown})
-		w.Exited(container.Node, model.Exit{Container: container.ID, Ending: model.Ending{Cause: cause, Code: w.random.IntN(2)}})
-	case roll == 15 && len(jobs) > 0:
-		w.Cancel(pick(w, jobs), pick(w, []model.TaskSet{nil, {{First: 2, Last: 6, Step: 1}}}))
-	case roll == 16:
-		w.setReachable(host.ID, !w.up[host.ID])
-	case roll == 17:
-		w.KeeperEnded(host.ID, 0, model.CauseNodeLost)
-	case roll == 18:
-		w.takeOver()
-	}
-	w.commit()
+func (w *world) pass(span time.Duration) {
+	w.now = w.now.Add(span)
+	w.SetTime(w.now)
 }
 
-// takeOver carries on from a snapshot of the replica, as a restarted voter would.
-func (w *world) takeOver() {
+func (w *world) exit(container *model.Container, cause model.Cause) {
+	if container.Stopping {
+		cause = pick(w, cause, model.CauseCancelled, model.CauseCancelled)
+	}
+	w.Exited(container.Node, model.Exit{Container: container.ID, Ending: model.Ending{Cause: cause, Detail: "so", Code: w.random.IntN(2)}})
+}
+
+func (w *world) step() {
+	l := w.Ledger()
+	host, jobs, containers := pick(w, l.Members()...), sortedValues(l.Jobs), sortedValues(l.Containers)
+	switch roll := w.random.IntN(100); {
+	case roll < 25:
+		_, _ = w.Submit(w.newJob(), []byte(pick(w, "", "one", "two")), []byte("A=1\x00")) // some are rightly refused
+	case roll < 70 && len(containers) > 0:
+		w.exit(pick(w, containers...), pick(w, append(slices.Repeat([]model.Cause{model.CauseExit}, 12), model.CauseNotStarted, model.CausePassedOver, model.CauseNodeDown)...))
+	case roll < 80:
+		w.pass(pick(w, time.Second, 5*time.Second, 2*time.Minute, -3*time.Second))
+	case roll < 90 && len(jobs) > 0:
+		w.changeJob(pick(w, jobs...))
+	case roll < 93:
+		w.setReachable(host.ID, w.random.IntN(3) > 0)
+	case roll < 95:
+		w.Drain(host.ID, pick(w, model.Drain{}, model.Drain{}, model.Drain{On: true}, model.Drain{On: true, By: w.now.Add(3 * time.Minute)}))
+	case roll == 95:
+		w.SetReadings(host.ID, model.Readings{model.Load: pick(w, 0.0, 5)})
+	case roll == 96:
+		w.KeeperEnded(host.ID, 0, model.CauseNodeLost)
+	case roll == 97 && len(l.Nodes) < 16:
+		w.addNode()
+	case roll == 98:
+		pick(w, w.configure, w.commitAndTakeOver)()
+	}
+}
+
+func (w *world) changeJob(job *model.Job) {
+	switch w.random.IntN(5) {
+	case 0:
+		w.Cancel(job, pick(w, nil, model.TaskSet{{First: 2, Last: 6, Step: 1}}))
+	case 1:
+		w.Hold(job, pick(w, "", "", "so"), false)
+	case 2:
+		edited, other := job.Clone(), w.newJob()
+		edited.Spec.Priority, edited.Spec.Preemptible = other.Spec.Priority, other.Spec.Preemptible
+		if job.Tasks.Running == 0 { // moving what runs may rightly put a queue over its limit
+			edited.Spec.Queue, edited.Asks[0].Shape = other.Spec.Queue, other.Asks[0].Shape
+		}
+		if w.CheckEdit(edited) == nil {
+			w.Edit(edited)
+		}
+	default:
+		if e := w.Explain(job.ID); e.Reason == "" {
+			w.t.Fatalf("job %d has no explanation", job.ID)
+		}
+	}
+}
+
+// commitAndTakeOver carries on from a snapshot of the replica, as a restarted voter would.
+func (w *world) commitAndTakeOver() {
+	w.SavePast()
+	w.commit()
 	var snapshot bytes.Buffer
 	must(0, w.replica.Snapshot().Write(&snapshot))
 	w.replica = must(ledger.Read(&snapshot))
-	w.Scheduler = sched.New(w.replica.WorkingCopy())
-	w.SetTime(1)
-	for id, up := range w.up {
-		w.SetReachable(id, up)
+	w.Scheduler = sched.New(w.replica.WorkingCopy(), w.now)
+	for _, host := range w.Ledger().Members() {
+		w.SetReachable(host.ID, w.up[host.ID])
 	}
 }
 
 func (w *world) commit() {
+	searchErr := w.AuditSearch()
 	w.Place(1000)
 	changes := w.Changes()
 	for _, change := range changes {
 		if change.Grant != nil {
 			w.trace = append(w.trace, fmt.Sprint(*change.Grant))
+		} else if c := w.Ledger().Containers[change.Evict]; c != nil && !w.Ledger().Jobs[c.Job].Spec.Preemptible {
+			w.t.Fatalf("job %d is evicted though it is not preemptible", c.Job)
 		}
 	}
 	var batch ledger.Batch
 	must(0, model.Decode(model.Encode(&ledger.Batch{Sequence: w.replica.Sequence + 1, Changes: changes}), &batch))
-	if err := errors.Join(w.replica.ApplyBatch(0, &batch), w.replica.Audit(), w.Ledger().Audit()); err != nil {
+	if err := errors.Join(searchErr, w.replica.ApplyBatch(0, &batch), w.replica.Audit(), w.Audit(), w.checkNodes(), w.checkLimits()); err != nil {
 		w.t.Fatal(err)
 	}
 	if !reflect.DeepEqual(w.replica.Containers, w.Ledger().Containers) || len(w.replica.Jobs) != len(w.Ledger().Jobs) {
 		w.t.Fatal("the replica differs from the working copy")
 	}
-	w.checkNodes()
 }
 
-// checkNodes recounts each node, and asks naively whether anything that waits would fit.
-func (w *world) checkNodes() {
+// checkNodes recounts each node from the ledger alone.
+func (w *world) checkNodes() error {
 	l := w.Ledger()
 	for _, host := range l.Members() {
 		var used model.Resources
@@ -107,35 +182,64 @@ func (w *world) checkNodes() {
 			shape := l.Shape(container)
 			used.CPU, used.Memory = used.CPU+shape.CPU, used.Memory+shape.Memory
 			for _, device := range container.Devices["gpu"] {
-				if devices[device] += min(shape.Named["gpu"], model.Whole); devices[device] > model.Whole {
-					w.t.Fatalf("device %s of node %d is over-committed", device, host.ID)
-				}
+				devices[device] += min(shape.Named["gpu"], model.Whole)
+			}
+			for _, slot := range container.Devices[model.SlotDevice] {
+				devices[slot] += model.Whole
+			}
+			if host.Offer.Accept != "" && l.Jobs[container.Job].Owner.Name == "bob" {
+				return fmt.Errorf("node %d runs a job that its owner does not accept", host.ID)
 			}
 		}
-		if used.CPU > host.Offer.Capacity.CPU || used.Memory > host.Offer.Capacity.Memory {
-			w.t.Fatalf("node %d is over-committed", host.ID)
-		}
-		for _, job := range l.Jobs {
-			ask := job.Asks[0]
-			_, fits := host.Room.Fit(ask.Shape)
-			_, passed := job.PassedOver[host.ID]
-			if fits && !passed && w.up[host.ID] && ask.Group == 0 && len(ask.Pending) > 0 && (job.AtOnce == 0 || job.Tasks.Running < job.AtOnce) {
-				w.t.Fatalf("job %d waits although it fits on node %d", job.ID, host.ID)
-			}
+		overBooked := slices.ContainsFunc(slices.Collect(maps.Values(devices)), func(taken model.Milli) bool { return taken > model.Whole })
+		if overBooked || used.CPU > host.Offer.Capacity.CPU || used.Memory > host.Offer.Capacity.Memory {
+			return fmt.Errorf("node %d is over-committed", host.ID)
 		}
 	}
+	return nil
 }
 
+func (w *world) checkLimits() error {
+	l, used := w.Ledger(), map[string]model.Milli{}
+	for _, container := range l.Containers {
+		job := l.Jobs[container.Job]
+		if used["licence"] += job.Asks[0].Shared["licence"]; job.Spec.Queue == "b" {
+			used["b"] += l.Shape(container).CPU
+			used[job.Owner.Name] += l.Shape(container).CPU
+		}
+		if job.AtOnce > 0 && job.Tasks.Running > job.AtOnce && job.Asks[0].Group == 0 {
+			return fmt.Errorf("job %d runs more tasks than its array allows", job.ID)
+		}
+	}
+	if used["licence"] > licences || used["b"] > queueCPUs || max(used["ann"], used["bob"], used["cy"]) > userCPUs {
+		return fmt.Errorf("a limit is exceeded: %v", used)
+	}
+	return nil
+}
+
+// healAndFinish ends each container in turn, while small jobs keep coming, until every earlier job has ended.
 func (w *world) healAndFinish() {
-	for _, host := range w.Ledger().Members() {
+	l := w.Ledger()
+	for _, host := range l.Members() {
 		w.setReachable(host.ID, true)
+		w.Drain(host.ID, model.Drain{})
 	}
-	for w.commit(); len(w.Ledger().Containers) > 0; w.commit() {
-		container := sortedValues(w.Ledger().Containers)[0]
-		w.Exited(container.Node, model.Exit{Container: container.ID, Ending: model.Ending{Cause: model.CauseExit}})
+	for _, job := range sortedValues(l.Jobs) {
+		w.Hold(job, "", false)
 	}
-	if left := len(w.Ledger().Jobs); left > 0 {
-		w.t.Fatalf("%d jobs never ended", left)
+	last := l.LastJob
+	for round := 0; len(l.Jobs) > 0 && sortedValues(l.Jobs)[0].ID <= last; round++ {
+		if oldest := sortedValues(l.Jobs)[0]; round == 20_000 {
+			w.t.Fatalf("job %d never ends: %+v", oldest.ID, w.Explain(oldest.ID))
+		}
+		if len(l.Jobs) == 0 || sortedValues(l.Jobs)[len(l.Jobs)-1].Tasks.Pending() == 0 || l.LastJob == last {
+			must(w.Submit(parseJob([]string{"user=stream", "cpus=0.5", pick(w, "queue=a", "queue=b")}), nil, nil))
+		}
+		w.SetReadings(pick(w, l.Members()...).ID, nil)
+		if w.pass(time.Second); len(l.Containers) > 0 {
+			w.exit(sortedValues(l.Containers)[0], model.CauseExit)
+		}
+		w.commit()
 	}
 	for _, finished := range w.replica.History.Jobs() {
 		job := finished.Job()
@@ -153,23 +257,25 @@ func (w *world) healAndFinish() {
 }
 
 func simulate(t *testing.T, seed uint64) []string {
-	w := &world{Scheduler: newScheduler(), t: t, random: rand.New(rand.NewPCG(seed, 0)), replica: ledger.New(), up: map[model.NodeID]bool{}}
-	for i, words := range [][]string{{"cpus=4", "memory=8G", "gpu=a,b"}, {"cpus=2", "memory=4G"}, {"cpus=6", "memory=4G", "gpu=a,b,c"}} {
-		var offer model.Offer
-		offer.Capacity, offer.Devices = parseShape(words)
-		w.setReachable(w.AddNode(model.Key(fmt.Sprint(i)), offer).ID, true)
+	w := &world{Scheduler: newScheduler(), t: t, random: rand.New(rand.NewPCG(seed, 0)), now: epoch, replica: ledger.New(), up: map[model.NodeID]bool{}}
+	for range pick(w, 3, 5, 12) {
+		w.addNode()
 	}
-	w.commit()
+	w.configure()
 	for range 400 {
-		w.step()
+		for range pick(w, 1, 1, 1, 12) {
+			w.step()
+		}
+		w.commit()
 	}
 	w.healAndFinish()
 	return w.trace
 }
 
 func TestBooksBalanceAndDecisionsRepeat(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
 			if first := simulate(t, seed); len(first) < 50 || !slices.Equal(first, simulate(t, seed)) {
 				t.Fatalf("the same events gave other decisions, or too few (%d)", len(first))
 			}

@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/kballard/go-shellquote"
 
 	"github.com/covey-sched/covey/sched"
 	"github.com/covey-sched/covey/sched/ledger"
@@ -25,7 +28,7 @@ func TestScenarios(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			want := must(os.ReadFile(path))
-			s := &scenario{Scheduler: newScheduler()}
+			s := &scenario{Scheduler: newScheduler(), now: epoch, reserved: map[model.NodeID]model.JobID{}}
 			for line := range strings.Lines(string(want)) {
 				s.play(t, line)
 			}
@@ -45,9 +48,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+const epoch = model.Time(1e18)
+
 func newScheduler() *sched.Scheduler {
-	s := sched.New(ledger.New())
-	s.SetTime(1)
+	s := sched.New(ledger.New(), epoch)
 	settings := model.DefaultSettings()
 	settings.MaxRequeues = 2
 	s.Record(ledger.Change{Cluster: &model.Cluster{Settings: settings}})
@@ -56,11 +60,13 @@ func newScheduler() *sched.Scheduler {
 
 type scenario struct {
 	*sched.Scheduler
+	now        model.Time
+	reserved   map[model.NodeID]model.JobID
 	transcript strings.Builder
 }
 
 func (s *scenario) sayf(format string, args ...any) {
-	fmt.Fprintf(&s.transcript, "  "+format+"\n", args...)
+	s.transcript.WriteString("  " + strings.TrimSpace(fmt.Sprintf(format, args...)) + "\n")
 }
 
 func (s *scenario) play(t *testing.T, line string) {
@@ -68,11 +74,28 @@ func (s *scenario) play(t *testing.T, line string) {
 		return
 	}
 	s.transcript.WriteString(line)
-	words := strings.Fields(line)
-	if len(words) == 0 || words[0] == "#" {
+	verb, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+	if verb == "" || verb == "#" {
 		return
 	}
-	s.event(words[0], words[1:])
+	if verb == "apply" {
+		s.refused(applyYAML(s.Scheduler, rest))
+	} else {
+		s.event(verb, must(shellquote.Split(rest)))
+	}
+	s.decide()
+	if err := s.Audit(); err != nil {
+		t.Fatalf("after %q: %v", line, err)
+	}
+}
+
+func (s *scenario) refused(err error) {
+	if err != nil {
+		s.sayf("refused: %v", err)
+	}
+}
+
+func (s *scenario) decide() {
 	s.Place(100)
 	l := s.Ledger()
 	for _, change := range s.Changes() {
@@ -80,14 +103,19 @@ func (s *scenario) play(t *testing.T, line string) {
 			s.sayf("%s", strings.TrimSuffix(fmt.Sprintf("start %d.%d on %s, attempt %d %v", c.Job, c.Task, l.Nodes[c.Node].Offer.Name, c.Tries.Attempts, c.Devices), " map[]"))
 		} else if c := l.Containers[change.Stop]; c != nil {
 			s.sayf("stop %d.%d", c.Job, c.Task)
+		} else if c := l.Containers[change.Evict]; c != nil {
+			s.sayf("evict %d.%d", c.Job, c.Task)
 		} else if job := l.Job(change.Finish); job != nil && job.State() == model.Failed {
-			s.sayf("%s", strings.TrimSpace(fmt.Sprintf("job %d failed at task %d: %s %s", job.ID, job.Failure.Task, job.Failure.Ending.Cause, job.Failure.Ending.Detail)))
+			s.sayf("job %d failed at task %d: %s %s", job.ID, job.Failure.Task, job.Failure.Ending.Cause, job.Failure.Ending.Detail)
 		} else if job != nil {
 			s.sayf("job %d %s", job.ID, job.State())
 		}
 	}
-	if err := l.Audit(); err != nil {
-		t.Fatalf("after %q: %v", line, err)
+	for _, host := range l.Members() {
+		if job := s.ConditionOf(host.ID).ReservedFor; job != s.reserved[host.ID] && job != 0 {
+			s.sayf("reserve %s for job %d", host.Offer.Name, job)
+		}
+		s.reserved[host.ID] = s.ConditionOf(host.ID).ReservedFor
 	}
 }
 
@@ -95,38 +123,99 @@ func (s *scenario) event(verb string, args []string) {
 	l := s.Ledger()
 	switch verb {
 	case "node":
-		offer := model.Offer{Name: args[0]}
-		offer.Capacity, offer.Devices = parseShape(args[1:])
-		s.SetReachable(s.AddNode(model.Key(args[0]), offer).ID, true)
+		s.SetReachable(s.AddNode(model.Key(args[0]), parseOffer(args[0], args[1:])).ID, true)
 	case "away", "back":
 		s.SetReachable(l.MemberNamed(args[0]).ID, verb == "back")
 	case "lose":
 		s.KeeperEnded(l.MemberNamed(args[0]).ID, 0, model.CauseNodeLost)
+	case "drain", "resume":
+		drain := model.Drain{On: verb == "drain"}
+		if len(args) > 1 {
+			drain.By = s.now.Add(must(model.ParseDuration(args[1])))
+		}
+		s.Drain(l.MemberNamed(args[0]).ID, drain)
+	case "read":
+		s.SetReadings(l.MemberNamed(args[0]).ID, parseReadings(args[1:]))
+	case "wait":
+		until := s.now.Add(must(model.ParseDuration(args[0])))
+		for next := s.NextTimer(); next != 0 && next < until; next = s.NextTimer() {
+			s.SetTime(next)
+			s.decide()
+		}
+		s.now = until
+		s.SetTime(until)
 	case "submit":
-		if _, err := s.Submit(parseJob(args), nil, nil); err != nil {
-			s.sayf("refused: %v", err)
+		_, err := s.Submit(parseJob(args), nil, nil)
+		s.refused(err)
+	case "restore":
+		s.NewGeneration(1, model.Generation{})
+	case "takeover":
+		s.SavePast()
+		s.Scheduler = sched.New(l, s.now)
+		for _, host := range l.Members() {
+			s.SetReachable(host.ID, true)
 		}
-	case "cancel":
+	case "shares":
+		s.sayShares(s.Shares())
+	default:
 		job, tasks := s.target(args[0])
-		s.Cancel(job, tasks)
-	case "exit", "unsuitable":
-		job, tasks := s.target(args[0])
-		ending := model.Ending{Cause: model.CausePassedOver, Detail: "no folder"}
-		if verb == "exit" {
-			ending = model.Ending{Cause: model.CauseExit, Code: must(strconv.Atoi(args[1]))}
+		s.jobEvent(verb, job, tasks, args[1:])
+	}
+}
+
+func (s *scenario) jobEvent(verb string, job *model.Job, tasks model.TaskSet, args []string) {
+	endings := map[string]model.Ending{
+		"exit": {Cause: model.CauseExit}, "unsuitable": {Cause: model.CausePassedOver, Detail: "no folder"}, "stopped": {Cause: model.CauseCancelled},
+	}
+	switch ending, ends := endings[verb]; {
+	case ends:
+		if len(args) > 0 {
+			ending.Code = must(strconv.Atoi(args[0]))
 		}
-		for _, container := range l.OfJob(job.ID) {
-			if tasks.Has(container.Task) {
+		for _, container := range s.Ledger().OfJob(job.ID) {
+			if tasks == nil || tasks.Has(container.Task) {
 				s.Exited(container.Node, model.Exit{Container: container.ID, Ending: ending})
 			}
 		}
-	case "restore":
-		s.NewGeneration(1, model.Generation{})
-	case "release":
-		job, _ := s.target(args[0])
-		s.Hold(job, "")
+	case verb == "cancel":
+		s.Cancel(job, tasks)
+	case verb == "hold":
+		s.Hold(job, "it was asked for", false)
+	case verb == "release":
+		s.Hold(job, "", false)
+	case verb == "edit":
+		edited, wanted := job.Clone(), parseJob(args)
+		edited.Spec, edited.Asks[0].Shape = wanted.Spec, wanted.Asks[0].Shape
+		err := s.CheckEdit(edited)
+		if s.refused(err); err == nil {
+			s.Edit(edited)
+		}
+	case verb == "why":
+		s.sayWhy(s.Explain(job.ID))
 	default:
 		panic("unknown event " + verb)
+	}
+}
+
+func (s *scenario) sayWhy(e sched.Explanation) {
+	s.sayf("%s", e.Reason)
+	for _, ahead := range e.Ahead {
+		s.sayf("ahead: %+v", ahead)
+	}
+	for _, ruledOut := range e.RuledOut {
+		s.sayf("%s: %s", ruledOut.Examples, ruledOut.Reason)
+	}
+	if e.Start != 0 {
+		s.sayf("should start in %s", time.Duration(e.Start-s.now).Round(time.Second))
+	}
+}
+
+func (s *scenario) sayShares(shares []sched.Share) {
+	for _, share := range shares {
+		if share.Running+share.Pending > 0 {
+			s.sayf("%s: %d running, share %.2f, past %.2f", share.Name, share.Running, share.Now, share.Past)
+			s.sayShares(share.Below)
+		}
 	}
 }
 
@@ -136,52 +225,4 @@ func (s *scenario) target(text string) (job *model.Job, tasks model.TaskSet) {
 		tasks = must(model.ParseSpans(list))
 	}
 	return s.Ledger().Jobs[model.JobID(must(strconv.Atoi(id)))], tasks
-}
-
-func parseShape(words []string) (model.Resources, model.Devices) {
-	shape, devices := model.Resources{CPU: model.Whole, Named: map[string]model.Milli{}}, model.Devices{}
-	for _, word := range words {
-		switch key, value, _ := strings.Cut(word, "="); {
-		case key == "cpus":
-			shape.CPU = must(model.ParseMilli(value))
-		case key == "memory":
-			shape.Memory = must(model.ParseBytes(value))
-		case strings.Contains(value, ","):
-			devices[key] = strings.Split(value, ",")
-			shape.Named[key] = model.Milli(len(devices[key])) * model.Whole
-		default:
-			shape.Named[key] = must(model.ParseMilli(value))
-		}
-	}
-	return shape, devices
-}
-
-// parseJob reads asks separated by "+", which form a group if the word "together" is among them.
-func parseJob(words []string) *model.Job {
-	job := &model.Job{}
-	var group uint32
-	for part := range strings.SplitSeq(strings.Join(words, " "), "+") {
-		ask := model.Ask{Pending: model.OneTask(1)}
-		var shape []string
-		for word := range strings.FieldsSeq(part) {
-			switch key, value, _ := strings.Cut(word, "="); key {
-			case "tasks":
-				ask.Pending, job.AtOnce, _ = model.ParseArray(value)
-			case "priority":
-				job.Spec.Priority = int32(must(strconv.Atoi(value)))
-			case "together":
-				group = 1
-			case "no-requeue":
-				job.Spec.NoRequeue = true
-			case "wait-for-nodes":
-				job.Spec.WaitForNodes = true
-			default:
-				shape = append(shape, word)
-			}
-		}
-		ask.Shape, _ = parseShape(shape)
-		ask.Group = group
-		job.Asks = append(job.Asks, ask)
-	}
-	return job
 }

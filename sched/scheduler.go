@@ -1,6 +1,10 @@
 // Package sched is covey's policy: an event and the time come in, and changes
 // go out. It has no I/O, clock or goroutine, and the same events give the same
-// changes. Its indexes are derived from the ledger.
+// changes. All that it keeps is derived from the ledger, or is a guess.
+//
+// Each ask of a job is a demand. Demands that fit the same places share a class,
+// and one user's demands of a class wait in a lane. Accounts, which are the queues
+// and their users, put the lanes in order. A hold keeps room for a lane that does not fit.
 package sched
 
 import (
@@ -12,36 +16,90 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
+// span is a length of time in nanoseconds.
+type span = model.Time
+
+const (
+	second span = 1e9
+	minute      = 60 * second
+	// forever is the run time of work that does not end. Sums of a few times and this cannot overflow.
+	forever span = 1 << 61
+)
+
 // Scheduler decides on a working copy of the ledger, which it keeps up to date.
 type Scheduler struct {
 	ledger  *ledger.Ledger
 	now     model.Time
 	changes []ledger.Change
-	// reachable nodes have a link, so a grant can reach them.
-	reachable map[model.NodeID]bool
-	nodes     nodeIndex
-	waiting   queue
+	// links and habits outlive a rebuild, since the ledger cannot tell them.
+	links  map[model.NodeID]*link
+	habits map[string]*habits
+	derived
+}
+
+// derived is what rebuild makes from the ledger.
+type derived struct {
+	policy *model.Policy
+	// stale asks for a rebuild before anything more is decided.
+	stale bool
+	jobs  map[model.JobID]*job
+	rules map[ruleKey]*rule
+	// timers are due in order.
+	timers minHeap[*timer]
+
+	books
+	fleet
+	waitlist
+	reservations
+	lateness
+	evictions
+	pass
 }
 
 // New takes over a ledger. No node is reachable until it has connected.
-func New(l *ledger.Ledger) *Scheduler {
-	s := &Scheduler{ledger: l, reachable: map[model.NodeID]bool{}, nodes: newNodeIndex(), waiting: newQueue()}
-	for _, id := range slices.Sorted(maps.Keys(l.Jobs)) {
-		s.waiting.update(l.Jobs[id])
-	}
+func New(l *ledger.Ledger, now model.Time) *Scheduler {
+	s := &Scheduler{ledger: l, now: now, links: map[model.NodeID]*link{}, habits: map[string]*habits{}}
+	s.build(l.Past)
 	return s
 }
 
+func (s *Scheduler) build(past model.Past) {
+	s.derived = derived{policy: s.ledger.Cluster.Settings.Scheduling(), jobs: map[model.JobID]*job{}, rules: map[ruleKey]*rule{}}
+	s.classes, s.lanes = map[string]*class{}, map[laneKey]*lane{}
+	s.openFleet()
+	s.openBooks(past)
+	s.survey()
+	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
+		record := s.ledger.Jobs[id]
+		s.track(record, min(record.Submitted, s.now))
+	}
+}
+
+// refresh brings up to date what many events in a row may have outdated.
+func (s *Scheduler) refresh() {
+	if s.stale {
+		s.build(s.past())
+	}
+	if s.unsurveyed {
+		s.survey()
+	}
+}
+
 // SetTime gives the time of the events that follow.
-func (s *Scheduler) SetTime(now model.Time) { s.now = now }
+func (s *Scheduler) SetTime(now model.Time) {
+	if now < s.now-second { // or every timer would be late by as much
+		s.stale = true
+	}
+	s.now = now
+}
 
 // Ledger returns the working copy, for reading.
 func (s *Scheduler) Ledger() *ledger.Ledger { return s.ledger }
 
-// Changes returns what was decided since the last call.
+// Changes returns what was decided since the last call. It is good until the next decision.
 func (s *Scheduler) Changes() []ledger.Change {
 	changes := s.changes
-	s.changes = nil
+	s.changes = changes[:0]
 	return changes
 }
 
@@ -49,8 +107,8 @@ func (s *Scheduler) Changes() []ledger.Change {
 // touch no job or node, such as adding a token.
 func (s *Scheduler) Record(change ledger.Change) {
 	change.At = s.now
-	if err := s.ledger.Apply(&change); err != nil {
+	s.changes = append(s.changes, change)
+	if err := s.ledger.Apply(&s.changes[len(s.changes)-1]); err != nil {
 		panic(fmt.Sprintf("the scheduler decided what the ledger refuses: %v", err))
 	}
-	s.changes = append(s.changes, change)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/covey-sched/covey/agent"
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/cmd/covey/host"
+	"github.com/covey-sched/covey/cmd/covey/simulate"
 )
 
 func main() {
@@ -17,5 +18,5 @@ func main() {
 		}
 		return
 	}
-	os.Exit(cli.Main(cli.Host{Commands: host.Commands(), StartLocal: host.StartLocal}))
+	os.Exit(cli.Main(cli.Host{Commands: append(host.Commands(), simulate.Command()), StartLocal: host.StartLocal}))
 }

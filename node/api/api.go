@@ -15,8 +15,6 @@ const (
 	RequestIDHeader = "Idempotency-Key"
 	// BackupComment is in the gzip header of a backup.
 	BackupComment = "covey backup"
-	// DefaultQueue is the queue of every job.
-	DefaultQueue = "default"
 )
 
 // Socket returns where the node of a data folder listens for local clients.

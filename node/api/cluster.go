@@ -10,7 +10,7 @@ import (
 type Node struct {
 	Name string `json:"name"`
 	Rack string `json:"rack"`
-	// State is ready, unhealthy, unreachable or lost.
+	// State is ready, draining, drained, unhealthy, unreachable or lost.
 	State      string             `json:"state"`
 	Reason     string             `json:"reason,omitempty"`
 	Voter      bool               `json:"voter"`
@@ -22,15 +22,31 @@ type Node struct {
 	UsedMemory model.Bytes        `json:"used_memory"`
 	Containers int                `json:"containers"`
 	Labels     map[string]string  `json:"labels,omitempty"`
-	Address    string             `json:"address"`
+	// Readings has its load and its sensors' values, with what new containers are taken to add.
+	Readings map[string]float64 `json:"readings,omitempty"`
+	// DrainBy is the deadline of a drain, and ReservedFor the job for which room is held.
+	DrainBy     time.Time   `json:"drain_by,omitzero"`
+	ReservedFor model.JobID `json:"reserved_for,omitempty"`
+	Address     string      `json:"address"`
 	// Isolation is cgroup2, cgroup1 or process.
 	Isolation string `json:"isolation,omitempty"`
 	Arch      string `json:"arch,omitempty"`
 	Release   string `json:"release,omitempty"`
 }
 
-// Unreachable is the state of a node that has no link, until its lease runs out.
-const Unreachable = "unreachable"
+// The states of a node that the ledger does not name.
+const (
+	// Unreachable is a node that has no link, until its lease runs out.
+	Unreachable = "unreachable"
+	// Draining is a node that is being emptied, and Drained one that is empty and starts nothing more.
+	Draining = "draining"
+	Drained  = "drained"
+)
+
+// Drain is the body of a request to drain a node. By, if given, is how long from now it should be empty.
+type Drain struct {
+	By string `json:"by,omitempty"`
+}
 
 // TokenRequest asks for a token or an invitation.
 type TokenRequest struct {

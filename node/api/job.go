@@ -30,6 +30,13 @@ type Job struct {
 	Priority  int32              `json:"priority"`
 	NoRequeue bool               `json:"no_requeue,omitempty"`
 
+	Preemptible bool     `json:"preemptible,omitempty"`
+	Restart     string   `json:"restart,omitempty"`
+	Require     string   `json:"require,omitempty"`
+	Rank        string   `json:"rank,omitempty"`
+	PreferNodes []string `json:"prefer_nodes,omitempty"`
+	PreferRacks []string `json:"prefer_racks,omitempty"`
+
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`
@@ -99,7 +106,7 @@ type Target struct {
 	Tasks string      `json:"tasks,omitempty"`
 }
 
-// Targets is the body of a request to cancel or release.
+// Targets is the body of a request to cancel, hold or release.
 type Targets struct {
 	Targets []Target `json:"targets"`
 }

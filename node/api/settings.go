@@ -16,6 +16,7 @@ type Settings struct {
 	LogLimit     *string    `json:"log_limit,omitempty"     yaml:"log_limit"`
 	ProcessLimit *int64     `json:"process_limit,omitempty" yaml:"process_limit"`
 	Retention    *Retention `json:"retention,omitempty"     yaml:"retention"`
+	Policy       `yaml:",inline"`
 }
 
 // Retention bounds what is kept of finished work.
@@ -39,6 +40,7 @@ func SettingsOf(s model.Settings) Settings {
 			History: new(model.FormatDuration(s.Retention.History)), Jobs: new(int64(s.Retention.Jobs)),
 			Tasks: new(int64(s.Retention.Tasks)), Logs: new(model.FormatDuration(s.Retention.Logs)),
 		},
+		Policy: policyOf(s.Scheduling()),
 	}
 }
 
@@ -56,6 +58,7 @@ func (s *Settings) ApplyTo(old model.Settings) (model.Settings, error) {
 		setCount("retention.jobs", retention.Jobs, &next.Retention.Jobs, 1, 100_000_000),
 		setCount("retention.tasks", retention.Tasks, &next.Retention.Tasks, 1, 1_000_000_000),
 		setDuration("retention.logs", retention.Logs, &next.Retention.Logs, time.Second, forever),
+		s.applyTo(&next),
 	)
 	return next, err
 }

@@ -33,9 +33,30 @@ type Submission struct {
 	Time      string             `json:"time,omitempty"`
 	Array     string             `json:"array,omitempty"`
 
-	Priority     int32 `json:"priority,omitempty"`
-	NoRequeue    bool  `json:"no_requeue,omitempty"`
-	WaitForNodes bool  `json:"wait_for_nodes,omitempty"`
+	Queue       string `json:"queue,omitempty"`
+	Priority    int32  `json:"priority,omitempty"`
+	Hold        bool   `json:"hold,omitempty"`
+	Preemptible bool   `json:"preemptible,omitempty"`
+	// Restart is empty, "never" or RestartAlways.
+	Restart      string `json:"restart,omitempty"`
+	NoRequeue    bool   `json:"no_requeue,omitempty"`
+	WaitForNodes bool   `json:"wait_for_nodes,omitempty"`
+
+	Require     string   `json:"require,omitempty"`
+	Rank        string   `json:"rank,omitempty"`
+	PreferNodes []string `json:"prefer_nodes,omitempty"`
+	PreferRacks []string `json:"prefer_racks,omitempty"`
+}
+
+// RestartAlways has a task run again however it ends, until the job is cancelled.
+const RestartAlways = "always"
+
+// RestartOf returns the Restart that gives spec.
+func RestartOf(spec *model.Spec) string {
+	if spec.Restart {
+		return RestartAlways
+	}
+	return ""
 }
 
 // Submitted answers a Submission.
@@ -52,11 +73,16 @@ type Draft struct {
 // Draft checks the submission against every limit that does not depend on the cluster.
 func (s *Submission) Draft() (Draft, error) {
 	job := &model.Job{
-		Asks: []model.Ask{{Pending: model.OneTask(1)}},
+		Asks: []model.Ask{{Pending: model.OneTask(1), PreferNodes: s.PreferNodes, PreferRacks: s.PreferRacks}},
 		Spec: model.Spec{
 			Name: s.Name, Command: s.Command, Workdir: s.Workdir, Output: s.Output, Error: s.Error,
 			Umask: *cmp.Or(s.Umask, new(uint32(0o077))), Priority: s.Priority, NoRequeue: s.NoRequeue, WaitForNodes: s.WaitForNodes,
+			Queue: strings.ToLower(s.Queue), Preemptible: s.Preemptible, Restart: strings.EqualFold(s.Restart, RestartAlways),
+			Require: strings.TrimSpace(s.Require), Rank: strings.TrimSpace(s.Rank),
 		},
+	}
+	if s.Hold {
+		job.Held = "it was submitted with --hold"
 	}
 	var shapeErr, timeErr, arrayErr error
 	job.Asks[0].Shape, shapeErr = s.shape()
@@ -68,7 +94,7 @@ func (s *Submission) Draft() (Draft, error) {
 		job.Asks[0].Pending = job.Spec.Array
 	}
 	environment, environmentErr := s.environment()
-	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkCommand(), s.checkPaths(), model.CheckText("the name", s.Name)); err != nil {
+	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkCommand(), s.checkPaths(), s.checkTerms(), model.CheckText("the name", s.Name)); err != nil {
 		return Draft{}, err
 	}
 	if s.Name == "" {
@@ -105,6 +131,24 @@ func (s *Submission) shape() (shape model.Resources, err error) {
 		}
 	}
 	return shape, nil
+}
+
+func (s *Submission) checkTerms() (err error) {
+	always := strings.EqualFold(s.Restart, RestartAlways)
+	switch {
+	case s.Restart != "" && !always && !strings.EqualFold(s.Restart, "never"):
+		return model.Errorf(model.Invalid, "restart is always or never, not %.40q", s.Restart)
+	case always && s.NoRequeue:
+		return model.Errorf(model.Invalid, "--restart always and --no-requeue exclude each other")
+	case len(s.PreferNodes)+len(s.PreferRacks) > model.MaxNamed:
+		return model.Errorf(model.TooLarge, "a job may prefer at most %d nodes and racks", model.MaxNamed)
+	case s.Queue != "":
+		err = model.CheckIdentifier("the queue", s.Queue)
+	}
+	for _, name := range slices.Concat(s.PreferNodes, s.PreferRacks) {
+		err = cmp.Or(err, model.CheckIdentifier("the preferred node or rack", name))
+	}
+	return cmp.Or(err, checkString("the requirement", s.Require, model.MaxExpression), checkString("the rank", s.Rank, model.MaxExpression))
 }
 
 // checkString accepts what JSON carries unchanged and exec takes.

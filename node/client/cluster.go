@@ -22,6 +22,21 @@ func (c *Client) RemoveNode(ctx context.Context, name string) error {
 	return err
 }
 
+// Drain has a node start nothing more or, with a deadline, only what will be gone by then.
+func (c *Client) Drain(ctx context.Context, name string, drain api.Drain) (api.Node, error) {
+	return call[api.Node](ctx, c, request{method: http.MethodPost, path: "nodes/" + url.PathEscape(name) + "/drain", body: drain})
+}
+
+// Resume ends a drain.
+func (c *Client) Resume(ctx context.Context, name string) (api.Node, error) {
+	return call[api.Node](ctx, c, request{method: http.MethodPost, path: "nodes/" + url.PathEscape(name) + "/resume"})
+}
+
+// Queues lists the queues with their shares, each before those below it.
+func (c *Client) Queues(ctx context.Context) ([]api.QueueStatus, error) {
+	return call[[]api.QueueStatus](ctx, c, request{method: http.MethodGet, path: "queues"})
+}
+
 // Invite makes an invitation for nodes.
 func (c *Client) Invite(ctx context.Context, wish api.TokenRequest) (api.TokenInfo, error) {
 	return call[api.TokenInfo](ctx, c, request{method: http.MethodPost, path: "invitations", body: wish})

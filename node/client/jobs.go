@@ -106,17 +106,34 @@ func (c *Client) Wait(ctx context.Context, id model.JobID, interval time.Duratio
 
 // Cancel ends jobs or tasks, and returns the jobs as they then stand. Running tasks get the grace period.
 func (c *Client) Cancel(ctx context.Context, targets ...api.Target) ([]api.Job, error) {
-	return c.changeJobs(ctx, "cancel", targets)
+	return c.changeJobs(ctx, "cancel", targets, plainTargets)
 }
 
 // Release lets held jobs run.
 func (c *Client) Release(ctx context.Context, targets ...api.Target) ([]api.Job, error) {
-	return c.changeJobs(ctx, "release", targets)
+	return c.changeJobs(ctx, "release", targets, plainTargets)
 }
 
-func (c *Client) changeJobs(ctx context.Context, path string, targets []api.Target) (jobs []api.Job, err error) {
+// Hold keeps the pending tasks of jobs from starting. Running ones run on.
+func (c *Client) Hold(ctx context.Context, targets ...api.Target) ([]api.Job, error) {
+	return c.changeJobs(ctx, "hold", targets, plainTargets)
+}
+
+// Edit changes unfinished jobs.
+func (c *Client) Edit(ctx context.Context, changes api.Changes, targets ...api.Target) ([]api.Job, error) {
+	return c.changeJobs(ctx, "edit", targets, func(chunk []api.Target) any { return api.Edit{Targets: chunk, Changes: changes} })
+}
+
+// Why says why a job waits.
+func (c *Client) Why(ctx context.Context, id model.JobID) (api.Why, error) {
+	return call[api.Why](ctx, c, request{method: http.MethodGet, path: fmt.Sprintf("jobs/%d/why", id)})
+}
+
+func plainTargets(chunk []api.Target) any { return api.Targets{Targets: chunk} }
+
+func (c *Client) changeJobs(ctx context.Context, path string, targets []api.Target, body func([]api.Target) any) (jobs []api.Job, err error) {
 	for chunk := range slices.Chunk(targets, api.MaxPage) {
-		changed, err := call[[]api.Job](ctx, c, request{method: http.MethodPost, path: path, body: api.Targets{Targets: chunk}})
+		changed, err := call[[]api.Job](ctx, c, request{method: http.MethodPost, path: path, body: body(chunk)})
 		if jobs = append(jobs, changed...); err != nil {
 			return jobs, err
 		}

@@ -1,6 +1,8 @@
 package leader
 
 import (
+	"cmp"
+
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/node/link"
 	"github.com/covey-sched/covey/node/roster"
@@ -22,8 +24,12 @@ func (l *Leader) prepareEffects(changes []ledger.Change) {
 			job = change.End.Job
 		case change.Drop != nil:
 			job = change.Drop.Job
-		case change.Stop != 0:
-			l.orderStop(change.Stop)
+		case change.Stop != 0 || change.Evict != 0:
+			l.orderStop(cmp.Or(change.Stop, change.Evict))
+		case change.Edit != nil:
+			for s := range l.told[change.Edit.Job] {
+				l.told[change.Edit.Job][s] = false
+			}
 		case change.Finish != 0:
 			l.orderForget(job)
 		}
@@ -78,13 +84,15 @@ func (l *Leader) ordersFor(s *session) *wire.Orders {
 
 func (l *Leader) orderStart(s *session, container *model.Container) {
 	job, cluster := l.working.Jobs[container.Job], &l.working.Cluster
-	if _, told := l.told[job.ID][s]; !told {
+	if !l.told[job.ID][s] {
 		if l.told[job.ID] == nil {
-			l.told[job.ID] = map[*session]struct{}{}
+			l.told[job.ID] = map[*session]bool{}
 		}
-		l.told[job.ID][s], s.jobs[job.ID] = struct{}{}, struct{}{}
+		l.told[job.ID][s], s.jobs[job.ID] = true, struct{}{}
+		settings := cluster.Settings
+		settings.Policy = nil // a keeper has no use for it
 		l.send(s, link.Down{Orders: &wire.Orders{Job: &wire.Job{
-			ID: job.ID, Submitted: job.Submitted, Owner: job.Owner, Spec: job.Spec, Settings: cluster.Settings,
+			ID: job.ID, Submitted: job.Submitted, Owner: job.Owner, Spec: job.Spec, Settings: settings,
 			Script: l.working.Blob(job.Spec.Script), Environment: l.working.Blob(job.Spec.Environment),
 		}}})
 	}

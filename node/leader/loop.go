@@ -58,8 +58,8 @@ type Leader struct {
 	// proposedAt is zero unless an entry is committing.
 	proposedAt time.Time
 	sessions   map[model.NodeID]*session
-	// told holds the sessions to which each live job has been sent.
-	told      map[model.JobID]map[*session]struct{}
+	// told holds the sessions to which each live job has been sent, with false if it was edited since.
+	told      map[model.JobID]map[*session]bool
 	leases    map[keeperID]*lease
 	lastFit   map[model.NodeID]time.Time
 	lastTick  time.Time
@@ -84,7 +84,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 	}
 	l := &Leader{
 		Config: config, began: time.Now(), lastTick: time.Now(), inbox: make(chan func(), 1024), retend: make(chan struct{}, 1),
-		sessions: map[model.NodeID]*session{}, told: map[model.JobID]map[*session]struct{}{},
+		sessions: map[model.NodeID]*session{}, told: map[model.JobID]map[*session]bool{},
 		leases: map[keeperID]*lease{}, lastFit: map[model.NodeID]time.Time{},
 	}
 	l.ctx, l.resign = context.WithCancel(ctx)
@@ -92,7 +92,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 		l.working = committed.WorkingCopy()
 		return nil
 	})
-	l.sched, l.epoch, l.leaseTerm = sched.New(l.working), l.working.Epoch, l.working.Cluster.Settings.Lease
+	l.sched, l.epoch, l.leaseTerm = sched.New(l.working, model.TimeOf(time.Now())), l.working.Epoch, l.working.Cluster.Settings.Lease
 	l.clockAtTakeover, l.published = l.working.Clock, roster.Of(l.working)
 	l.Book.Adopt(l.published)
 	l.assumeLeases()

@@ -66,6 +66,8 @@ func (l *Leader) hear(s *session, up *link.Up) {
 	case l.sessions[s.node] != s:
 	case up.Report != nil:
 		l.hearReport(s, up.Report)
+	case up.Readings != nil:
+		l.sched.SetReadings(s.node, *up.Readings)
 	case up.Asked != 0:
 		l.grantLease(s, up.Asked, nil)
 	case up.Roster != nil:
@@ -94,6 +96,9 @@ func (l *Leader) welcome(s *session, up *link.Up) *model.Error {
 		node.Keeper, node.Offer.Isolation = s.keeper, holdings.Isolation
 	}
 	l.sched.UpdateNode(node)
+	if up.Readings != nil {
+		l.sched.SetReadings(s.node, *up.Readings)
+	}
 	l.grantLease(s, up.Asked, l.reconcile(s, holdings))
 	l.sched.SetReachable(s.node, s.keeper != 0)
 	l.reviewVoters()

@@ -11,7 +11,9 @@ const (
 	// stallPatience ends a term that cannot commit. Raft's heartbeats need no disk, so Raft would not.
 	stallPatience    = 5 * time.Second
 	recordClockEvery = 10 * time.Second
-	pruneEvery       = 5 * time.Second
+	// savePastEvery bounds the use that a change of leader forgets.
+	savePastEvery = 10 * time.Second
+	pruneEvery    = 5 * time.Second
 	// expiredTokenMemory is how long the holder of an expired token is told just that.
 	expiredTokenMemory = 7 * 24 * time.Hour
 )
@@ -32,6 +34,9 @@ func (l *Leader) tick() {
 	l.expireLeases(now, pause)
 	if now.Sub(l.began)/pruneEvery != l.lastTick.Sub(l.began)/pruneEvery {
 		l.prune()
+	}
+	if now.Sub(l.began)/savePastEvery != l.lastTick.Sub(l.began)/savePastEvery {
+		l.sched.SavePast()
 	}
 	l.lastTick = now
 }

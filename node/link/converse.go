@@ -21,13 +21,14 @@ func (u *Uplink) converse(ctx context.Context, leader model.NodeID, conn *nodeEn
 		up := Up{Report: report}
 		if report.Holdings != nil {
 			up.Hello, up.Asked, up.Roster = &u.Hello, bootclock.Now(), &u.Book.Current().Stamp
+			up.Readings = new(u.Sampler.Readings())
 		}
 		conn.Send(up)
 	})
 	ask := func() { conn.Send(Up{Asked: bootclock.Now()}) }
 	renewal := time.AfterFunc(time.Hour, ask)
 	defer renewal.Stop()
-	go ping(ctx, conn, session.Ended())
+	go u.ping(ctx, conn, session.Ended())
 
 	for {
 		down, err := conn.Receive(Timeout)
@@ -52,14 +53,16 @@ func (u *Uplink) converse(ctx context.Context, leader model.NodeID, conn *nodeEn
 	}
 }
 
-// ping also ends the link when the keeper changes, so that the next hello tells the leader.
-func ping(ctx context.Context, conn *nodeEnd, keeperChanged <-chan struct{}) {
+// ping also sends readings, and ends the link when the keeper changes, so that the next hello tells the leader.
+func (u *Uplink) ping(ctx context.Context, conn *nodeEnd, keeperChanged <-chan struct{}) {
 	ticker := time.NewTicker(pingEvery)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
 			conn.Send(Up{Ping: true})
+		case <-u.Sampler.Fresh:
+			conn.Send(Up{Readings: new(u.Sampler.Readings())})
 		case <-keeperChanged:
 			conn.Close()
 			return

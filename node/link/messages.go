@@ -29,7 +29,9 @@ type Up struct {
 	Report *wire.Report
 	// Asked, unless zero, asks for a lease counted from this time on the node's boot clock.
 	Asked time.Duration
-	Ping  bool
+	// Readings come with the hello, and then as they are taken. They are never logged.
+	Readings *model.Readings
+	Ping     bool
 }
 
 // Hello introduces a node. It comes with a Report of its holdings, and with Asked.

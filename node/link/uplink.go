@@ -14,6 +14,7 @@ import (
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/consensus"
 	"github.com/covey-sched/covey/node/roster"
+	"github.com/covey-sched/covey/node/sensor"
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -21,6 +22,7 @@ import (
 type Uplink struct {
 	Hello   Hello
 	Agent   *agent.Agent
+	Sampler *sensor.Sampler
 	Log     *consensus.Log
 	Book    *roster.Book
 	Tracker *Tracker

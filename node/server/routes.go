@@ -16,13 +16,21 @@ import (
 func (s *Server) publicRoutes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(*request) error{
-		"POST /v1/jobs":           s.submit,
-		"GET /v1/jobs":            s.jobs,
-		"GET /v1/jobs/{id}":       s.job,
-		"GET /v1/jobs/{id}/tasks": s.tasks,
-		"GET /v1/jobs/{id}/logs":  s.logs,
-		"POST /v1/cancel":         func(r *request) error { return s.changeJobs(r, opCancel) },
-		"POST /v1/release":        func(r *request) error { return s.changeJobs(r, opRelease) },
+		"POST /v1/jobs":               s.submit,
+		"GET /v1/jobs":                s.jobs,
+		"GET /v1/jobs/{id}":           s.job,
+		"GET /v1/jobs/{id}/tasks":     s.tasks,
+		"GET /v1/jobs/{id}/logs":      s.logs,
+		"POST /v1/cancel":             func(r *request) error { return s.changeJobs(r, opCancel) },
+		"POST /v1/release":            func(r *request) error { return s.changeJobs(r, opRelease) },
+		"POST /v1/hold":               func(r *request) error { return s.changeJobs(r, opHold) },
+		"POST /v1/edit":               s.edit,
+		"GET /v1/jobs/{id}/why":       s.why,
+		"GET /v1/queues":              func(r *request) error { return opQueues.relay(s, r, service.None{}) },
+		"POST /v1/nodes/{name}/drain": s.drain,
+		"POST /v1/nodes/{name}/resume": func(r *request) error {
+			return opDrain.relay(s, r, service.Drain{Node: r.PathValue("name"), Resume: true})
+		},
 		"GET /v1/nodes":           s.nodes,
 		"DELETE /v1/nodes/{name}": s.removeNode,
 		"POST /v1/join":           func(r *request) error { return relayBody(s, r, opJoin) },
@@ -96,11 +104,43 @@ func (s *Server) tasks(r *request) error {
 	return opTasks.relay(s, r, span)
 }
 
-func (s *Server) changeJobs(r *request, op operation[[]service.Target, []api.Job]) error {
+func (s *Server) why(r *request) error {
+	span, err := r.span()
+	if err != nil {
+		return err
+	}
+	return opWhy.relay(s, r, span.Job)
+}
+
+func (s *Server) drain(r *request) (err error) {
+	var body api.Drain
+	drain := service.Drain{Node: r.PathValue("name")}
+	if err = r.decode(&body); err == nil && body.By != "" {
+		drain.By, err = model.ParseDuration(body.By)
+	}
+	if err != nil {
+		return err
+	}
+	return opDrain.relay(s, r, drain)
+}
+
+func (s *Server) changeJobs(r *request, op operation[service.Change, []api.Job]) error {
 	var body api.Targets
 	if err := r.decode(&body); err != nil {
 		return err
 	}
+	return s.relayChange(r, op, api.Edit{Targets: body.Targets})
+}
+
+func (s *Server) edit(r *request) error {
+	var body api.Edit
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	return s.relayChange(r, opEdit, body)
+}
+
+func (s *Server) relayChange(r *request, op operation[service.Change, []api.Job], body api.Edit) error {
 	targets, spans := make([]service.Target, len(body.Targets)), 0
 	for i, given := range body.Targets {
 		targets[i].Job = given.Job
@@ -114,7 +154,7 @@ func (s *Server) changeJobs(r *request, op operation[[]service.Target, []api.Job
 			return model.Errorf(model.TooLarge, "one request may name at most %d jobs and ranges of tasks", api.MaxPage)
 		}
 	}
-	return op.relay(s, r, targets)
+	return op.relay(s, r, service.Change{Targets: targets, Edit: body.Changes})
 }
 
 // nodes answers from gossip when there is no leader, which is when people need it most.

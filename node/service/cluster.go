@@ -17,16 +17,15 @@ func Settings(c *Call, _ None) (api.Settings, error) {
 
 // Apply changes settings, all or none.
 func Apply(c *Call, change api.Settings) (api.Settings, error) {
-	_, err := once(c, "apply", func(t leader.Turn, caller Caller) (_ uint64, err error) {
+	_, err := once(c, "apply", func(t leader.Turn, caller Caller) (uint64, error) {
 		if err := caller.mustBeAdmin("change settings"); err != nil {
 			return 0, err
 		}
-		cluster := t.Ledger().Cluster
-		if cluster.Settings, err = change.ApplyTo(cluster.Settings); err == nil {
-			cluster.LongestLease = max(cluster.LongestLease, cluster.Settings.Lease)
-			t.Record(ledger.Change{Cluster: &cluster})
+		settings, err := change.ApplyTo(t.Ledger().Cluster.Settings)
+		if err != nil {
+			return 0, err
 		}
-		return 0, err
+		return 0, t.Configure(settings)
 	})
 	if err != nil {
 		return api.Settings{}, err

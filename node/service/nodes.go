@@ -20,16 +20,46 @@ import (
 func Nodes(c *Call, _ None) ([]api.Node, error) {
 	return decide(c, func(t leader.Turn, _ Caller) (nodes []api.Node, _ error) {
 		for _, host := range t.Ledger().Members() {
-			node := viewNode(host)
-			node.Voter, node.Leader = slices.Contains(t.Ledger().Cluster.Voters, host.ID), host.ID == c.Leader.Self
-			if !t.Linked(host.ID) && host.State != model.NodeLost {
-				node.State, node.Reason = api.Unreachable, ""
-			}
-			nodes = append(nodes, node)
+			nodes = append(nodes, viewNode(t, c.Leader.Self, host))
 		}
 		slices.SortFunc(nodes, func(a, b api.Node) int { return cmp.Compare(a.Name, b.Name) })
 		return nodes, nil
 	})
+}
+
+func findNode(l *ledger.Ledger, name string) (*ledger.Host, error) {
+	if host := l.MemberNamed(name); host != nil {
+		return host, nil
+	}
+	var names []string
+	for _, member := range l.Members() {
+		names = append(names, member.Offer.Name)
+	}
+	return nil, model.Errorf(model.NotFound, "there is no node %.80q%s", name, model.Suggest(name, names))
+}
+
+func viewNode(t leader.Turn, self model.NodeID, host *ledger.Host) api.Node {
+	offer, condition := &host.Offer, t.ConditionOf(host.ID)
+	node := api.Node{
+		Name: offer.Name, Rack: offer.Rack, State: host.State.String(), Reason: host.Reason,
+		Voter: slices.Contains(t.Ledger().Cluster.Voters, host.ID), Leader: host.ID == self,
+		CPUs: offer.Capacity.CPU.Float(), Memory: offer.Capacity.Memory, Resources: model.Floats(offer.Capacity.Named),
+		UsedCPUs: (offer.Capacity.CPU - host.Room.CPU).Float(), UsedMemory: offer.Capacity.Memory - host.Room.Memory,
+		Containers: host.Load(), Labels: offer.Labels, Address: offer.Address, Isolation: offer.Isolation, Arch: offer.Arch, Release: offer.Release,
+		DrainBy: host.Drain.By.Std(), ReservedFor: condition.ReservedFor,
+	}
+	switch linked := t.Linked(host.ID); {
+	case !linked && host.State != model.NodeLost:
+		node.State, node.Reason = api.Unreachable, ""
+	case host.State != model.NodeReady:
+	case host.Drain.On && (host.Load() > 0 || node.DrainBy.After(time.Now())):
+		node.State, node.Readings = api.Draining, condition.Readings
+	case host.Drain.On:
+		node.State, node.Readings = api.Drained, condition.Readings
+	default:
+		node.Reason, node.Readings = condition.Closed, condition.Readings
+	}
+	return node
 }
 
 // Join trades an invitation for a certificate. A key that is a member's already needs no unspent one.
@@ -129,14 +159,10 @@ func Remove(c *Call, name string) (api.Empty, error) {
 		if err := caller.mustBeAdmin("remove a node"); err != nil {
 			return 0, err
 		}
-		host := t.Ledger().MemberNamed(name)
+		host, err := findNode(t.Ledger(), name)
 		switch {
-		case host == nil:
-			var names []string
-			for _, member := range t.Ledger().Members() {
-				names = append(names, member.Offer.Name)
-			}
-			return 0, model.Errorf(model.NotFound, "there is no node %.80q%s", name, model.Suggest(name, names))
+		case err != nil:
+			return 0, err
 		case !c.Leader.Log.HasMajorityAmong(func(m consensus.Member) bool { return model.NodeID(m) != host.ID && t.Linked(model.NodeID(m)) }):
 			if !t.Settled() {
 				return 0, leader.ErrDeposed // the other voters may be about to link

@@ -21,6 +21,7 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 	spec := job.Spec
 	spec.Command, spec.Array = spec.BriefCommand(), spec.Array[:min(len(spec.Array), ranges)]
 	view := viewJobWith(l, job, &spec)
+	view.Require, view.Rank, view.PreferNodes, view.PreferRacks = "", "", nil, nil
 	if len(job.Spec.Array) > ranges {
 		view.Array = spec.Array.String() + ",..."
 	}
@@ -28,16 +29,17 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 }
 
 func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
-	shape, tasks := job.Asks[0].Shape, job.Tasks
+	ask, tasks := &job.Asks[0], job.Tasks
 	view := api.Job{
-		ID: job.ID, Name: spec.Name, User: job.Owner.Name, Queue: api.DefaultQueue, State: job.State(), Reason: jobReason(l, job),
+		ID: job.ID, Name: spec.Name, User: job.Owner.Name, Queue: spec.QueueName(), State: job.State(), Reason: jobReason(job),
 		Tasks: api.TaskCounts{
 			Total: tasks.Total, Pending: tasks.Pending(), Running: tasks.Running,
 			Succeeded: tasks.Succeeded, Failed: tasks.Failed, Cancelled: tasks.Cancelled,
 		},
 		Command: spec.Command, Array: spec.Array.String(), Workdir: spec.Workdir, Output: spec.Output, Error: spec.Error,
-		CPUs: shape.CPU.Float(), Memory: shape.Memory, Resources: viewNamed(shape.Named),
+		CPUs: ask.Shape.CPU.Float(), Memory: ask.Shape.Memory, Resources: ask.Resources(),
 		TimeLimit: spec.TimeLimit.Seconds(), Priority: spec.Priority, NoRequeue: spec.NoRequeue,
+		Preemptible: spec.Preemptible, Restart: api.RestartOf(spec), Require: spec.Require, Rank: spec.Rank, PreferNodes: ask.PreferNodes, PreferRacks: ask.PreferRacks,
 		Submitted: job.Submitted.Std(), Started: job.Started.Std(), Ended: job.Ended.Std(),
 		Nodes: []string{}, Requeues: job.Requeues, CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
 	}
@@ -45,7 +47,7 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 		view.Array += fmt.Sprint("%", job.AtOnce)
 	}
 	if len(job.PassedOver) > 0 {
-		view.PassedOver = sched.DescribePassedOver(l, job)
+		view.PassedOver = sched.DescribePassedOver(l, job.PassedOver)
 	}
 	for id := range job.Hosts {
 		if _, passed := job.PassedOver[id]; !passed {
@@ -65,18 +67,7 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 	return view
 }
 
-func viewNamed(named map[string]model.Milli) map[string]float64 {
-	if len(named) == 0 {
-		return nil
-	}
-	view := map[string]float64{}
-	for name, amount := range named {
-		view[name] = amount.Float()
-	}
-	return view
-}
-
-func jobReason(l *ledger.Ledger, job *model.Job) string {
+func jobReason(job *model.Job) string {
 	switch state := job.State(); {
 	case state == model.Failed && job.Spec.Array != nil:
 		return fmt.Sprintf("task %d: %s", job.Failure.Task, describe(job.Failure.Ending))
@@ -87,12 +78,11 @@ func jobReason(l *ledger.Ledger, job *model.Job) string {
 	case job.Cancelled:
 		return "cancelled; its tasks are being stopped"
 	case job.Held != "" && job.Tasks.Pending() > 0:
-		return fmt.Sprintf("held, since %s; `covey release %d` runs them", job.Held, job.ID)
+		return sched.DescribeHold(job)
 	case state != model.Pending:
 		return ""
-	}
-	if obstacle := sched.Obstacle(l, job); obstacle != "" {
-		return "waiting for nodes: " + obstacle
+	case job.Obstacle != "":
+		return "waiting for nodes: " + job.Obstacle
 	}
 	return "waiting for resources"
 }
@@ -105,7 +95,8 @@ func describe(ending model.Ending) string {
 		return fmt.Sprint(ending.Cause, " ", ending.Code)
 	case ending.Detail == "":
 		return ending.Cause.String()
-	case ending.Cause == model.CauseSignal, ending.Cause == model.CauseTimeLimit, ending.Cause == model.CauseNodeLost, ending.Cause == model.CauseNodeDown:
+	case ending.Cause == model.CauseSignal, ending.Cause == model.CauseTimeLimit, ending.Cause == model.CauseNodeLost, ending.Cause == model.CauseNodeDown,
+		ending.Cause == model.CausePreempted:
 		return fmt.Sprint(ending.Cause, " ", ending.Detail)
 	}
 	return fmt.Sprint(ending.Cause, ": ", ending.Detail)
@@ -138,10 +129,14 @@ func viewUnstartedTask(job *model.Job, task model.Task) api.Task {
 }
 
 func viewRunningTask(l *ledger.Ledger, container *model.Container) api.Task {
-	return api.Task{
+	task := api.Task{
 		Job: container.Job, Task: container.Task, State: model.Running, Attempts: container.Tries.Attempts,
 		Node: l.Nodes[container.Node].Offer.Name, Started: container.Granted.Std(),
 	}
+	if container.Evicted {
+		task.Reason = "being preempted"
+	}
+	return task
 }
 
 func viewResult(l *ledger.Ledger, job model.JobID, result *ledger.Result) api.Task {
@@ -151,15 +146,5 @@ func viewResult(l *ledger.Ledger, job model.JobID, result *ledger.Result) api.Ta
 		Attempts: result.Attempts, Node: l.Nodes[result.Node].Offer.Name,
 		Started: result.Started.Std(), Ended: result.Started.Add(result.Elapsed).Std(),
 		CPUTime: result.CPUTime.Seconds(), PeakMemory: result.PeakMemory, Scratch: result.Scratch,
-	}
-}
-
-func viewNode(host *ledger.Host) api.Node {
-	offer := &host.Offer
-	return api.Node{
-		Name: offer.Name, Rack: offer.Rack, State: host.State.String(), Reason: host.Reason,
-		CPUs: offer.Capacity.CPU.Float(), Memory: offer.Capacity.Memory, Resources: viewNamed(offer.Capacity.Named),
-		UsedCPUs: (offer.Capacity.CPU - host.Room.CPU).Float(), UsedMemory: offer.Capacity.Memory - host.Room.Memory,
-		Containers: host.Load(), Labels: offer.Labels, Address: offer.Address, Isolation: offer.Isolation, Arch: offer.Arch, Release: offer.Release,
 	}
 }

@@ -42,7 +42,11 @@ func (l *Ledger) Apply(change *Change) error {
 	case change.End != nil:
 		return l.end(change.At, change.End)
 	case change.Stop != 0:
-		return l.stop(change.Stop)
+		return l.stop(change.Stop, false)
+	case change.Evict != 0:
+		return l.stop(change.Evict, true)
+	case change.Edit != nil:
+		return l.edit(change.Edit)
 	case change.Drop != nil:
 		return l.drop(change.Drop)
 	case change.Mark != nil:
@@ -61,6 +65,8 @@ func (l *Ledger) Apply(change *Change) error {
 		l.requests.add(*change.Remember)
 	case change.Clock != 0:
 		l.Clock = change.Clock
+	case change.Past != nil:
+		l.Past = *change.Past
 	case change.Prune != 0:
 		if l.History != nil {
 			l.History.forgetBefore(change.Prune)
@@ -186,12 +192,12 @@ func settle(job *model.Job, lowest model.Task, count int64, ending model.Ending)
 	}
 }
 
-func (l *Ledger) stop(id model.ContainerID) error {
+func (l *Ledger) stop(id model.ContainerID, evicted bool) error {
 	container := l.Containers[id]
 	if container == nil {
 		return fmt.Errorf("container %d cannot stop: it does not exist", id)
 	}
-	container.Stopping = true
+	container.Stopping, container.Evicted = true, evicted
 	return nil
 }
 
@@ -218,7 +224,28 @@ func (l *Ledger) mark(mark *Mark) error {
 	if job == nil {
 		return fmt.Errorf("job %d cannot be marked: it is not live", mark.Job)
 	}
-	job.Cancelled, job.Held = mark.Cancelled, mark.Held
+	job.Cancelled, job.Held, job.Locked, job.Obstacle = mark.Cancelled, mark.Held, mark.Locked, mark.Obstacle
+	return nil
+}
+
+func (l *Ledger) edit(edit *Edit) error {
+	job := l.Jobs[edit.Job]
+	if job == nil || len(edit.Asks) != len(job.Asks) || edit.Spec.Script != job.Spec.Script || edit.Spec.Environment != job.Spec.Environment {
+		return fmt.Errorf("job %d cannot be edited: it is not live, or would become another job", edit.Job)
+	}
+	for i, ask := range edit.Asks {
+		if job.Tasks.Running > 0 && ask.Shape.String() != job.Asks[i].Shape.String() {
+			return fmt.Errorf("job %d cannot change its shape: containers hold it", edit.Job)
+		}
+	}
+	if edit.Spec.Workdir != job.Spec.Workdir {
+		job.PassedOver = nil
+	}
+	job.Spec = edit.Spec
+	for i, ask := range edit.Asks {
+		ask.Pending = job.Asks[i].Pending
+		job.Asks[i] = ask
+	}
 	return nil
 }
 

@@ -21,8 +21,11 @@ type Change struct {
 	End    *End
 	// Stop asks a container to end; it holds its resources until it has.
 	Stop model.ContainerID
-	Drop *Drop
-	Mark *Mark
+	// Evict is Stop for a container whose task is to run again.
+	Evict model.ContainerID
+	Drop  *Drop
+	Edit  *Edit
+	Mark  *Mark
 	// Finish moves a job with no task left into the history.
 	Finish model.JobID
 
@@ -34,6 +37,7 @@ type Change struct {
 	// Prune forgets the jobs that ended before this time.
 	Prune model.Time
 	Clock model.Time
+	Past  *model.Past
 }
 
 // Submit adds a job, with those of its blobs that the ledger lacks.
@@ -62,4 +66,19 @@ type Mark struct {
 	Job       model.JobID
 	Cancelled bool
 	Held      string
+	Locked    bool
+	Obstacle  string
+}
+
+// MarkOf returns the flags that a job has.
+func MarkOf(job *model.Job) *Mark {
+	return &Mark{Job: job.ID, Cancelled: job.Cancelled, Held: job.Held, Locked: job.Locked, Obstacle: job.Obstacle}
+}
+
+// Edit replaces how a job runs and what it asks for. Its tasks, script and environment stay.
+type Edit struct {
+	Job  model.JobID
+	Spec model.Spec
+	// Asks has one for each of the job's, without its Pending.
+	Asks []model.Ask
 }

@@ -37,6 +37,8 @@ type Head struct {
 	LastNode      model.NodeID
 	LastJob       model.JobID
 	LastContainer model.ContainerID
+	// Past is replaced whole.
+	Past model.Past
 }
 
 // Host is a node with what it runs.

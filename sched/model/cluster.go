@@ -11,6 +11,16 @@ type Settings struct {
 	// ProcessLimit bounds a task's processes and threads, for each CPU that it books.
 	ProcessLimit int64
 	Retention    Retention
+	// Policy is nil until one is set; Scheduling reads it.
+	Policy *Policy
+}
+
+// Scheduling returns the policy in force.
+func (s *Settings) Scheduling() *Policy {
+	if s.Policy == nil {
+		return DefaultPolicy()
+	}
+	return s.Policy
 }
 
 // Retention bounds what is kept of finished work.

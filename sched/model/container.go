@@ -19,6 +19,10 @@ type Container struct {
 	Devices  Devices
 	Granted  Time
 	Stopping bool
+	// Evicted says that it is stopping to make room, and that its task is to run again.
+	Evicted bool
+	// Guest says that it was let into room that is kept for others, because it can be evicted.
+	Guest bool
 }
 
 // Cause is why a container ended.
@@ -44,11 +48,12 @@ const (
 	CausePassedOver
 	// CauseNotStarted: it never started, through no fault of the job.
 	CauseNotStarted
+	CausePreempted
 )
 
 var causeNames = [...]string{
 	"unknown", "exit code", "signal", "out of memory", "time limit", "command not found", "cannot start", "cancelled",
-	"log limit", "process limit", "node lost", "node stopped", "no suitable node", "not started",
+	"log limit", "process limit", "node lost", "node stopped", "no suitable node", "not started", "preempted",
 }
 
 func (c Cause) String() string {

@@ -47,3 +47,11 @@ func CodeOf(err error) Code {
 	}
 	return Internal
 }
+
+// In says in which flag or key a fault is. It passes nil through.
+func In(where string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", where, err)
+}

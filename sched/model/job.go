@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
 	"slices"
@@ -28,7 +29,7 @@ func DigestOf(content []byte) Digest {
 	return Digest(sum[:])
 }
 
-// Spec says how a job's tasks run. It never changes.
+// Spec says how a job's tasks run. Its slices are never changed in place.
 type Spec struct {
 	Name string
 	// Command is the program and its arguments; with a Script, the script's name and arguments.
@@ -47,7 +48,17 @@ type Spec struct {
 	Priority     int32
 	NoRequeue    bool
 	WaitForNodes bool
+	// Queue is empty for the default one.
+	Queue       string
+	Preemptible bool
+	// Restart runs a task again however it ends, so it never ends.
+	Restart bool
+	// Require and Rank are expressions over a node.
+	Require, Rank string
 }
+
+// QueueName returns the job's queue.
+func (s *Spec) QueueName() string { return cmp.Or(s.Queue, DefaultQueue) }
 
 // BriefCommand returns the first kilobyte of the command's words.
 func (s *Spec) BriefCommand() []string {
@@ -63,11 +74,23 @@ func (s *Spec) BriefCommand() []string {
 // Ask is a wish for one container of a shape for each pending task. No task is in two asks.
 type Ask struct {
 	Shape Resources
+	// Shared is what each container takes of the resources that are counted across the cluster.
+	Shared map[string]Milli
+	// PreferNodes are tried first, then their racks and PreferRacks.
+	PreferNodes, PreferRacks []string
 	// Priority orders the asks of one job.
 	Priority int32
 	// Group, unless zero, ties asks together: all their tasks are granted at once or none is.
 	Group   uint32
 	Pending TaskSet
+}
+
+// Resources returns the named resources of both kinds, in whole units.
+func (a *Ask) Resources() map[string]float64 {
+	all := map[string]Milli{}
+	maps.Copy(all, a.Shape.Named)
+	maps.Copy(all, a.Shared)
+	return Floats(all)
 }
 
 // Tries is the past of a task that has been granted before.
@@ -102,7 +125,11 @@ type Job struct {
 	Submitted, Started, Ended Time
 	Tasks                     Counts
 	// Held says why no further task may start.
-	Held      string
+	Held string
+	// Locked says that only an admin may release the job.
+	Locked bool
+	// Obstacle says why no member could run the pending tasks, even if all were up and empty.
+	Obstacle  string
 	Cancelled bool
 	// Failure is that of the lowest failed task.
 	Failure *TaskEnding

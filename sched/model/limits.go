@@ -25,7 +25,11 @@ const (
 	MaxNameBytes   = 128
 	MaxPathBytes   = 4095
 	// MaxNamed bounds labels, named resources and the devices of one resource.
-	MaxNamed = 256
+	MaxNamed      = 256
+	MaxExpression = 4096
+	MaxQueues     = 1000
+	MaxQueueDepth = 8
+	MaxSlots      = 1024
 )
 
 var identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)

@@ -37,6 +37,20 @@ type Offer struct {
 	Labels   map[string]string
 	Capacity Resources
 	Devices  Devices
+	// Slots, if any, each take one container, in place of carving the capacity up on demand. The smallest is first.
+	Slots []Resources
+	// Accept and Rank are the owner's expressions over a job.
+	Accept, Rank string
+	// Sensors names what the node reads besides its load, and Thresholds close it while a reading is above them.
+	Sensors    []string
+	Thresholds Readings
+}
+
+// Drain empties a node for maintenance.
+type Drain struct {
+	On bool
+	// By, unless zero, lets tasks start that will be gone by then.
+	By Time
 }
 
 // Node is a member of the cluster. Its maps are never changed in place.
@@ -48,4 +62,5 @@ type Node struct {
 	State  NodeState
 	// Reason says why State is not NodeReady.
 	Reason string
+	Drain  Drain
 }

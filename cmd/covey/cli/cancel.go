@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,21 +44,15 @@ func cancelCommand() *cobra.Command {
 	})
 }
 
-func releaseCommand() *cobra.Command {
-	command := &cobra.Command{Use: "release [ID...]", Short: "Let held jobs run"}
-	return selecting(command, func(ctx context.Context, c *client.Client, targets []api.Target) ([]api.Job, error) {
-		if slices.ContainsFunc(targets, func(target api.Target) bool { return target.Tasks != "" }) {
-			return nil, Usagef("a job is released whole; cancel the tasks that should not run first")
-		}
-		return c.Release(ctx, targets...)
-	})
-}
-
 // selecting makes a command act on jobs chosen by id, name or user.
 func selecting(command *cobra.Command, act func(context.Context, *client.Client, []api.Target) ([]api.Job, error)) *cobra.Command {
 	query := api.JobQuery{State: api.Active}
 	command.GroupID = JobGroup
-	command.Flags().StringVar(&query.Name, "name", "", "all unfinished jobs with this `name`")
+	nameFlag := "name"
+	if command.Flags().Lookup(nameFlag) != nil {
+		nameFlag = "named"
+	}
+	command.Flags().StringVar(&query.Name, nameFlag, "", "all unfinished jobs with this `name`")
 	command.Flags().StringVar(&query.User, "user", "", "all unfinished jobs of this `user`")
 	command.RunE = connected(func(command *cobra.Command, c *client.Client, args []string) error {
 		targets, err := parseTargets(args)
@@ -67,7 +60,7 @@ func selecting(command *cobra.Command, act func(context.Context, *client.Client,
 			return err
 		}
 		if filtered := query.Name != "" || query.User != ""; filtered == (len(args) > 0) {
-			return Usagef("name the jobs either by id, or with --name and --user")
+			return Usagef("name the jobs either by id, or with --%s and --user", nameFlag)
 		}
 		if len(args) == 0 {
 			matches, err := c.Jobs(command.Context(), query)
@@ -85,7 +78,7 @@ func selecting(command *cobra.Command, act func(context.Context, *client.Client,
 		if err != nil {
 			return err
 		}
-		return report(command, jobs, silently)
+		return Report(command, jobs, silently)
 	})
-	return reports(command)
+	return Reports(command)
 }

@@ -42,13 +42,21 @@ func newJobFlags() *jobFlags {
 	set.StringArrayVar(&f.resources, "resource", nil, "a named resource for each task, as `NAME=N`; may be repeated")
 	set.StringVar(&f.Time, "time", "", "the `time` after which a task is stopped, such as 90s, 2h30m or 01:30:00")
 	set.StringVar(&f.Array, "array", "", "run a task for each index in a `range` such as 1-100, 1,5,7 or 1-1000:2%50")
-	set.Int32Var(&f.Priority, "priority", 0, "a `number`; higher is more urgent")
+	set.Int32Var(&f.Priority, "priority", 0, "a `number` that orders your own jobs; higher is more urgent")
+	set.StringVar(&f.Queue, "queue", "", "the `queue` to wait in (default: default)")
+	set.BoolVar(&f.Hold, "hold", false, "start nothing until the job is released")
+	set.BoolVar(&f.Preemptible, "preemptible", false, "let tasks use room that is kept for others, and be stopped and run again when it is needed")
+	set.StringVar(&f.Require, "require", "", "run only on nodes where an `expression` holds, such as 'memory >= 64G && labels.disk == \"ssd\"'")
+	set.StringVar(&f.Rank, "rank", "", "of the nodes with room, take the one where an `expression` is highest")
+	set.StringSliceVar(&f.PreferNodes, "prefer-node", nil, "wait briefly for these `nodes`, and then for their racks")
+	set.StringSliceVar(&f.PreferRacks, "prefer-rack", nil, "wait briefly for these `racks`")
 	set.StringArrayVar(&f.env, "env", nil, "set a variable, as `NAME=VALUE`; may be repeated")
 	set.StringVar(&f.export, "export", "", "which of your `variables` the job gets: all, none or NAME,NAME (default: all; none if remote)")
 	set.StringVar(&f.Workdir, "workdir", "", "the `folder` to run in (default: the current one)")
 	set.BoolVar(&f.scratch, "scratch", false, "run each task in a fresh folder on its node")
 	set.StringVar(&f.Output, "output", "", "append standard output to a `file`; {job}, {task} and {name} are filled in")
 	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
+	set.StringVar(&f.Restart, "restart", "", "`always`: run a task again however it ends, until the job is cancelled")
 	set.BoolVar(&f.NoRequeue, "no-requeue", false, "fail a task whose node is lost instead of running it again")
 	set.BoolVar(&f.WaitForNodes, "wait-for-nodes", false, "queue the job even if no node could hold it now")
 	return f
@@ -144,7 +152,7 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 // checkNoneEmpty catches `--array "$UNSET"` or `--name "$UNSET"`, which must not quietly mean no array or any name.
 func checkNoneEmpty(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Value.String() == "" {
+		if flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]" && flag.Value.Type() == "stringSlice") {
 			err = Usagef("--%s has an empty value", flag.Name)
 		}
 	})
@@ -156,16 +164,22 @@ func (f *jobFlags) resolveSizes() error {
 	if err != nil {
 		return fmt.Errorf("--cpus: %w", err)
 	}
-	f.CPUs, f.Resources = new(cpus.Float()), map[string]float64{}
-	for _, given := range f.resources {
+	f.CPUs = new(cpus.Float())
+	f.Resources, err = parseResources(f.resources, false)
+	return err
+}
+
+func parseResources(pairs []string, mayDrop bool) (map[string]float64, error) {
+	resources := map[string]float64{}
+	for _, given := range pairs {
 		name, text, ok := strings.Cut(given, "=")
 		amount, err := model.ParseMilli(text)
-		if !ok || err != nil {
-			return Usagef("--resource takes NAME=N with a positive N, such as gpu=1, not %.80q", given)
+		if !ok || err != nil && (!mayDrop || text != "0") {
+			return nil, Usagef("--resource takes NAME=N with a positive N, such as gpu=1, not %.80q", given)
 		}
-		f.Resources[strings.ToLower(name)] = amount.Float()
+		resources[strings.ToLower(name)] = amount.Float()
 	}
-	return nil
+	return resources, nil
 }
 
 func (f *jobFlags) resolveEnvironment(remote bool) error {

@@ -40,14 +40,14 @@ func jobsCommand() *cobra.Command {
 			return err
 		}
 		slices.Reverse(jobs)
-		return report(command, jobs, func(row func(...any)) {
-			row("ID", "NAME", "USER", "STATE", "DONE", "TIME", "REASON")
+		return Report(command, jobs, func(row func(...any)) {
+			row("ID", "NAME", "USER", "QUEUE", "STATE", "DONE", "TIME", "REASON")
 			for _, job := range jobs {
-				row(job.ID, job.Name, job.User, job.State, fmt.Sprint(job.Tasks.Ended(), "/", job.Tasks.Total), formatElapsed(job.Started, job.Ended), job.Reason)
+				row(job.ID, job.Name, job.User, job.Queue, job.State, fmt.Sprint(job.Tasks.Ended(), "/", job.Tasks.Total), formatElapsed(job.Started, job.Ended), job.Reason)
 			}
 		})
 	})
-	return reports(command)
+	return Reports(command)
 }
 
 // currentJobs returns the unfinished jobs and the latest finished ones, newest first.
@@ -81,23 +81,23 @@ func showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report(command, job, func(row func(...any)) { describeJob(fieldsTo(row), &job) })
+			return Report(command, job, func(row func(...any)) { describeJob(fieldsTo(row), &job) })
 		}
 		tasks, err := c.Tasks(command.Context(), target, false)
 		switch {
 		case err != nil:
 			return err
 		case isOneTask(target) && !*listTasks:
-			return report(command, tasks[0], func(row func(...any)) { describeTask(fieldsTo(row), &tasks[0]) })
+			return Report(command, tasks[0], func(row func(...any)) { describeTask(fieldsTo(row), &tasks[0]) })
 		}
-		return report(command, tasks, func(row func(...any)) {
+		return Report(command, tasks, func(row func(...any)) {
 			row("TASK", "STATE", "NODE", "ATTEMPTS", "TIME", "CPU", "MEMORY", "REASON")
 			for _, task := range tasks {
 				row(task.Task, task.State, cmp.Or(task.Node, "-"), task.Attempts, formatElapsed(task.Started, task.Ended), formatSeconds(task.CPUTime), task.PeakMemory, task.Reason)
 			}
 		})
 	})
-	return reports(command)
+	return Reports(command)
 }
 
 // fieldsTo returns a function that adds a labelled row unless its value is empty.
@@ -115,6 +115,7 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Job", job.ID)
 	field("Name", job.Name)
 	field("User", job.User)
+	field("Queue", job.Queue)
 	field("State", job.State)
 	field("Reason", job.Reason)
 	field("Exit code", job.ExitCode)
@@ -138,6 +139,12 @@ func describeJob(field func(string, any), job *api.Job) {
 		field("Time limit", formatSeconds(job.TimeLimit))
 	}
 	field("Priority", job.Priority)
+	field("Preemptible", job.Preemptible)
+	field("Restart", job.Restart)
+	field("Requires", job.Require)
+	field("Ranks by", job.Rank)
+	field("Prefers nodes", strings.Join(job.PreferNodes, ", "))
+	field("Prefers racks", strings.Join(job.PreferRacks, ", "))
 	field("Nodes", strings.Join(job.Nodes, ", "))
 	field("Passed over", job.PassedOver)
 	field("Requeues", job.Requeues)

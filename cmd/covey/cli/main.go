@@ -14,7 +14,7 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// Host is what only a machine that can run nodes adds.
+// Host is what the binary adds to the client.
 type Host struct {
 	Commands []*cobra.Command
 	// StartLocal starts a temporary cluster, and returns the data folder of one of its nodes.
@@ -45,9 +45,11 @@ func Main(host Host) int {
 		Example: "  covey up --detach\n  covey run --array 1-100 -- sh -c 'echo $COVEY_TASK on $COVEY_NODE'",
 	}
 	root.AddGroup(&cobra.Group{ID: JobGroup, Title: "Jobs:"}, &cobra.Group{ID: ClusterGroup, Title: "Cluster:"})
-	root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), cancelCommand(), releaseCommand())
+	root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), whyCommand())
+	root.AddCommand(cancelCommand(), holdCommand(), releaseCommand(), editCommand())
 	root.AddCommand(host.Commands...)
-	root.AddCommand(nodesCommand(), inviteCommand(), tokenCommand(), removeCommand(), configCommand(), applyCommand(), backupCommand(), recoverCommand())
+	root.AddCommand(nodesCommand(), queuesCommand(), drainCommand(), resumeCommand(), inviteCommand(), tokenCommand(), removeCommand())
+	root.AddCommand(configCommand(), applyCommand(), backupCommand(), recoverCommand())
 	root.PersistentFlags().String("data-dir", "", "the data `folder` of the node on this machine (default $COVEY_DIR, else the user's or the system's)")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return Usagef("%v; see `%s --help`", explainFlagError(command.Flags(), err), command.CommandPath())

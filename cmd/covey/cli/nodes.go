@@ -14,7 +14,7 @@ import (
 )
 
 func nodesCommand() *cobra.Command {
-	return reports(&cobra.Command{
+	return Reports(&cobra.Command{
 		Use: "nodes", Short: "List the nodes", GroupID: ClusterGroup, Args: Arguments(0, 0),
 		RunE: connected(func(command *cobra.Command, c *client.Client, _ []string) error {
 			nodes, err := c.Nodes(command.Context())
@@ -24,18 +24,36 @@ func nodesCommand() *cobra.Command {
 			if !slices.ContainsFunc(nodes, func(node api.Node) bool { return node.Leader }) {
 				Sayf("the cluster has no leader, so this list comes from gossip; bring a majority of the voters back, or see `covey recover --help`")
 			}
-			return report(command, nodes, func(row func(...any)) {
-				row("NAME", "RACK", "STATE", "ROLE", "CPUS", "MEMORY", "TASKS", "ISOLATION", "ADDRESS", "NOTE")
+			return Report(command, nodes, func(row func(...any)) {
+				row("NAME", "RACK", "STATE", "ROLE", "CPUS", "MEMORY", "TASKS", "LOAD", "ISOLATION", "ADDRESS", "NOTE")
 				for _, node := range nodes {
 					row(node.Name, cmp.Or(node.Rack, "-"), node.State, roleOf(node), fmt.Sprint(node.UsedCPUs, "/", node.CPUs),
-						fmt.Sprint(node.UsedMemory, "/", node.Memory), node.Containers, cmp.Or(node.Isolation, "-"), node.Address,
-						strings.TrimSpace(formatResources(node.Resources)+" "+node.Reason))
+						fmt.Sprint(node.UsedMemory, "/", node.Memory), node.Containers, loadOf(node), cmp.Or(node.Isolation, "-"), node.Address,
+						noteOn(node))
 				}
 				row()
 				row(describeQuorum(nodes))
 			})
 		}),
 	})
+}
+
+func loadOf(node api.Node) string {
+	if load, read := node.Readings[model.Load]; read {
+		return fmt.Sprintf("%.2f", load)
+	}
+	return "-"
+}
+
+func noteOn(node api.Node) string {
+	notes := []string{formatResources(node.Resources), node.Reason}
+	if node.State == api.Draining && !node.DrainBy.IsZero() {
+		notes = append(notes, "by "+formatTime(node.DrainBy))
+	}
+	if node.ReservedFor != 0 {
+		notes = append(notes, fmt.Sprint("room reserved for job ", node.ReservedFor))
+	}
+	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
 }
 
 func roleOf(node api.Node) string {
@@ -67,6 +85,42 @@ func describeQuorum(nodes []api.Node) string {
 		text += "; three nodes can survive one"
 	}
 	return text + "."
+}
+
+func drainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "drain NODE", Short: "Have a node start no more tasks, for maintenance", GroupID: ClusterGroup, Args: Arguments(1, 1),
+		Long: "Have a node start no more tasks, until `covey resume`. Those that run are left to end.\n" +
+			"With --by it goes on starting tasks whose --time ends by then, and preemptible ones, which are stopped in time.",
+		Example: "  covey drain node7 --by 2h",
+	}
+	var drain api.Drain
+	command.Flags().StringVar(&drain.By, "by", "", "the `time` from now by which it should be empty")
+	command.RunE = connected(func(command *cobra.Command, c *client.Client, args []string) error {
+		if err := checkNoneEmpty(command.Flags()); err != nil {
+			return err
+		}
+		node, err := c.Drain(command.Context(), args[0], drain)
+		if err != nil {
+			return err
+		}
+		Sayf("node %s is %s, with %s; `covey resume %[1]s` ends the drain", node.Name, node.State, Count(node.Containers, "task"))
+		return Report(command, node, silently)
+	})
+	return Reports(command)
+}
+
+func resumeCommand() *cobra.Command {
+	return Reports(&cobra.Command{
+		Use: "resume NODE", Short: "Let a drained node start tasks again", GroupID: ClusterGroup, Args: Arguments(1, 1),
+		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
+			node, err := c.Resume(command.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return Report(command, node, silently)
+		}),
+	})
 }
 
 func removeCommand() *cobra.Command {

@@ -46,8 +46,8 @@ func printable(text string) string {
 	return out.String()
 }
 
-// reports adds --json to a command.
-func reports(command *cobra.Command) *cobra.Command {
+// Reports adds --json to a command.
+func Reports(command *cobra.Command) *cobra.Command {
 	command.Flags().Bool("json", false, "print JSON")
 	return command
 }
@@ -57,8 +57,8 @@ func wantsJSON(command *cobra.Command) bool {
 	return wanted
 }
 
-// report prints value as JSON if that was asked for, and otherwise the rows that forPeople adds.
-func report(command *cobra.Command, value any, forPeople func(row func(...any))) error {
+// Report prints value as JSON if that was asked for, and otherwise the rows that forPeople adds.
+func Report(command *cobra.Command, value any, forPeople func(row func(...any))) error {
 	out := bufio.NewWriter(os.Stdout)
 	if wantsJSON(command) {
 		encoder := json.NewEncoder(out)

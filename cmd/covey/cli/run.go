@@ -31,11 +31,11 @@ func submitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report(command, api.Submitted{ID: id}, func(row func(...any)) { row(id) })
+			return Report(command, api.Submitted{ID: id}, func(row func(...any)) { row(id) })
 		}),
 	}
 	flags.addTo(command)
-	return reports(command)
+	return Reports(command)
 }
 
 func runCommand(host Host) *cobra.Command {

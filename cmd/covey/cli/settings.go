@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"os"
+	"reflect"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
@@ -13,7 +14,7 @@ import (
 )
 
 func configCommand() *cobra.Command {
-	return reports(&cobra.Command{
+	return Reports(&cobra.Command{
 		Use: "config", Short: "Print the cluster's settings", GroupID: ClusterGroup, Args: Arguments(0, 0),
 		RunE: connected(func(command *cobra.Command, c *client.Client, _ []string) error {
 			settings, err := c.Settings(command.Context())
@@ -21,7 +22,7 @@ func configCommand() *cobra.Command {
 				return err
 			}
 			if wantsJSON(command) {
-				return report(command, settings, silently)
+				return Report(command, settings, silently)
 			}
 			encoder := yaml.NewEncoder(os.Stdout)
 			encoder.SetIndent(2)
@@ -31,7 +32,7 @@ func configCommand() *cobra.Command {
 }
 
 func applyCommand() *cobra.Command {
-	return reports(&cobra.Command{
+	return Reports(&cobra.Command{
 		Use: "apply FILE", Short: "Change the cluster's settings", GroupID: ClusterGroup, Args: Arguments(1, 1),
 		Long:    "Change the cluster's settings from a YAML file, or with - from standard input.\nKeys that are left out keep their values.",
 		Example: "  echo 'lease: 30s' | covey apply -",
@@ -40,14 +41,14 @@ func applyCommand() *cobra.Command {
 			if err := yamlfile.Read(args[0], &change); err != nil {
 				return err
 			}
-			if change == (api.Settings{}) {
+			if reflect.ValueOf(change).IsZero() {
 				return Usagef("%s holds no settings; `covey config` prints them all", args[0])
 			}
 			settings, err := c.Apply(command.Context(), change)
 			if err != nil {
 				return err
 			}
-			return report(command, settings, silently)
+			return Report(command, settings, silently)
 		}),
 	})
 }

@@ -25,9 +25,9 @@ func inviteCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return report(command, invitation, func(row func(...any)) { row(invitation.Token) })
+		return Report(command, invitation, func(row func(...any)) { row(invitation.Token) })
 	})
-	return reports(command)
+	return Reports(command)
 }
 
 func tokenCommand() *cobra.Command {
@@ -55,20 +55,20 @@ func createTokenCommand() *cobra.Command {
 			return err
 		}
 		Sayf("token %s acts as %s until %s, and is shown only now", token.ID, token.User, formatTime(token.Expires))
-		return report(command, token, func(row func(...any)) { row(token.Token) })
+		return Report(command, token, func(row func(...any)) { row(token.Token) })
 	})
-	return reports(command)
+	return Reports(command)
 }
 
 func listTokensCommand() *cobra.Command {
-	return reports(&cobra.Command{
+	return Reports(&cobra.Command{
 		Use: "ls", Aliases: []string{"list"}, Short: "List the tokens and invitations that still work", Args: Arguments(0, 0),
 		RunE: connected(func(command *cobra.Command, c *client.Client, _ []string) error {
 			tokens, err := c.Tokens(command.Context())
 			if err != nil {
 				return err
 			}
-			return report(command, tokens, func(row func(...any)) {
+			return Report(command, tokens, func(row func(...any)) {
 				row("ID", "KIND", "USER", "EXPIRES", "NOTE")
 				for _, token := range tokens {
 					kind, note := "user", token.Note

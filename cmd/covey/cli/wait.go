@@ -14,7 +14,7 @@ import (
 )
 
 func waitCommand() *cobra.Command {
-	return reports(&cobra.Command{
+	return Reports(&cobra.Command{
 		Use: "wait ID[.TASK]...", Short: "Wait for jobs to end; exit 0 only if all succeeded", GroupID: JobGroup, Args: Arguments(1, -1),
 		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
 			ctx := command.Context()
@@ -39,7 +39,7 @@ func waitCommand() *cobra.Command {
 					code = 1
 				}
 			}
-			return cmp.Or[error](report(command, ended, silently), code)
+			return cmp.Or[error](Report(command, ended, silently), code)
 		}),
 	})
 }
@@ -78,7 +78,7 @@ func await(ctx context.Context, c *client.Client, target api.Target) (ended []an
 }
 
 func statusCommand() *cobra.Command {
-	return reports(&cobra.Command{
+	return Reports(&cobra.Command{
 		Use: "status ID[.TASK]", Short: "Print running, success or failed, for workflow tools", GroupID: JobGroup, Args: Arguments(1, 1),
 		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
 			target, err := parseTarget(args[0])
@@ -98,7 +98,7 @@ func statusCommand() *cobra.Command {
 			case slices.ContainsFunc(states, func(state model.State) bool { return state != model.Succeeded }):
 				status = "failed"
 			}
-			return report(command, map[string]string{"status": status}, func(row func(...any)) { row(status) })
+			return Report(command, map[string]string{"status": status}, func(row func(...any)) { row(status) })
 		}),
 	})
 }

@@ -44,8 +44,9 @@ func Commands() []*cobra.Command {
 // nodeFile is what --config holds.
 type nodeFile struct {
 	node.Options `yaml:",inline"`
-	DataDir      string `yaml:"data_dir"`
-	Join         string `yaml:"join"`
+	Terms        node.Policy `yaml:",inline"`
+	DataDir      string      `yaml:"data_dir"`
+	Join         string      `yaml:"join"`
 }
 
 type upFlags struct {
@@ -71,7 +72,7 @@ func runsNode(command *cobra.Command, joins bool) *cobra.Command {
 	set.StringVar(&f.Memory, "memory", "", "the `size` of memory to offer (default: detected)")
 	set.StringArrayVar(&f.resources, "resource", nil, "offer a count, as `NAME=N`, or devices, as NAME=A,B; may be repeated")
 	set.StringArrayVar(&f.labels, "label", nil, "a label, as `KEY=VALUE`; may be repeated")
-	set.StringVar(&f.config, "config", "", "a YAML `file` with these flags as keys")
+	set.StringVar(&f.config, "config", "", "a YAML `file` with these flags as keys, and the owner's policy")
 	set.BoolVar(&f.child, childFlag, false, "")
 	set.Lookup(childFlag).Hidden = true
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -101,6 +102,7 @@ func (f *upFlags) nodeConfig(command *cobra.Command, args []string) (config node
 		if err := yamlfile.Read(f.config, &file); err != nil {
 			return config, err
 		}
+		file.Policy = &file.Terms
 	}
 	var labelErr, resourceErr, dirErr error
 	f.Labels, labelErr = cli.Pairs("label", f.labels)

@@ -66,40 +66,71 @@ func decode(source io.Reader, into any) error {
 	}
 }
 
+// selfDecoding is a type that takes more than one form, and checks them itself.
+type selfDecoding interface{ UnmarshalYAML(func(any) error) error }
+
 // conform respells keys as the struct has them, and refuses what it has no place for.
 func conform(node *yaml.Node, want reflect.Type, name string) error {
+	optional := want.Kind() == reflect.Pointer
 	for want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
-	nested := want.Kind() == reflect.Struct || want.Kind() == reflect.Map
-	switch {
-	case node.Kind == yaml.AliasNode || node.Tag == "!!null" && nested:
+	kind := want.Kind()
+	nested := kind == reflect.Struct || kind == reflect.Map
+	switch null := node.Tag == "!!null"; {
+	case null && optional && kind == reflect.Map:
+		return fmt.Errorf("line %d: %s has no value; write {} for none", node.Line, name)
+	case node.Kind == yaml.AliasNode || null && nested:
 		return nil
-	case node.Tag == "!!null":
+	case null:
 		return fmt.Errorf("line %d: %s has no value", node.Line, name)
+	case node.Kind == yaml.MappingNode && reflect.PointerTo(want).Implements(reflect.TypeFor[selfDecoding]()):
+		return conformPairs(node, reflect.TypeFor[map[string]string]())
 	case nested && node.Kind != yaml.MappingNode:
 		return fmt.Errorf("line %d: %s must hold lines of the form `key: value`", node.Line, name)
-	case !nested && node.Kind != yaml.ScalarNode:
+	case nested:
+		return conformPairs(node, want)
+	case kind == reflect.Slice && node.Kind != yaml.SequenceNode:
+		return fmt.Errorf("line %d: %s must be a list, as in [a, b] or on lines that begin with a dash", node.Line, name)
+	case kind == reflect.Slice:
+		for _, item := range node.Content {
+			if err := conform(item, want.Elem(), "an item of "+name); err != nil {
+				return err
+			}
+		}
+	case node.Kind != yaml.ScalarNode:
 		return fmt.Errorf("line %d: %s must be a single value", node.Line, name)
-	case want.Kind() == reflect.Int64 && node.Tag != "!!int":
+	case kind == reflect.Int64 && node.Tag != "!!int":
 		return fmt.Errorf("line %d: %s must be a plain whole number, not %.40q", node.Line, name, node.Value)
-	case !nested:
-		return nil
+	case kind == reflect.Float64 && node.Tag != "!!int" && node.Tag != "!!float":
+		return fmt.Errorf("line %d: %s must be a plain number such as 2 or 0.5, not %.40q", node.Line, name, node.Value)
+	case kind == reflect.Bool && node.Decode(new(bool)) != nil:
+		return fmt.Errorf("line %d: %s must be true or false, not %.40q", node.Line, name, node.Value)
+	case strings.HasPrefix(node.Tag, "!") && !strings.HasPrefix(node.Tag, "!!"): // YAML would drop an expression's leading !
+		return fmt.Errorf("line %d: %s begins with !, so it needs quotes", node.Line, name)
 	}
+	return nil
+}
+
+func conformPairs(node *yaml.Node, want reflect.Type) error {
 	fields := fieldsOf(want)
 	for pair := range slices.Chunk(node.Content, 2) {
-		key, inner := pair[0], reflect.TypeFor[string]()
-		if want.Kind() == reflect.Struct {
-			spelled := strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(key.Value))
+		key := pair[0]
+		var inner reflect.Type
+		switch spelled := strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(key.Value)); {
+		case key.Tag == "!!merge":
+			inner = want
+		case want.Kind() == reflect.Map:
+			inner = want.Elem()
+		case fields[spelled] != nil:
+			key.Value, inner = spelled, fields[spelled]
+		default:
 			if outer, rest, dotted := strings.Cut(spelled, "."); dotted && fields[outer] != nil {
 				return fmt.Errorf("line %d: write %.40q nested, as in `%s: {%.40s: ...}`", key.Line, key.Value, outer, rest)
 			}
-			if inner = fields[spelled]; inner == nil {
-				return fmt.Errorf("line %d: unknown key %.40q%s", key.Line, key.Value, model.Suggest(spelled, slices.Collect(maps.Keys(fields))))
-			}
-			key.Value = spelled
+			return fmt.Errorf("line %d: unknown key %.40q%s", key.Line, key.Value, model.Suggest(spelled, slices.Collect(maps.Keys(fields))))
 		}
-		if err := conform(pair[1], inner, key.Value); err != nil {
+		if err := conform(pair[1], inner, fmt.Sprintf("%.80s", key.Value)); err != nil {
 			return err
 		}
 	}
@@ -108,11 +139,15 @@ func conform(node *yaml.Node, want reflect.Type, name string) error {
 
 func fieldsOf(structure reflect.Type) map[string]reflect.Type {
 	fields := map[string]reflect.Type{}
-	if structure.Kind() == reflect.Struct {
-		for _, field := range reflect.VisibleFields(structure) {
-			if !field.Anonymous {
-				fields[field.Tag.Get("yaml")] = field.Type
-			}
+	if structure.Kind() != reflect.Struct {
+		return fields
+	}
+	for field := range structure.Fields() {
+		switch key, options, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
+		case options == "inline":
+			maps.Copy(fields, fieldsOf(field.Type))
+		case key != "-":
+			fields[key] = field.Type
 		}
 	}
 	return fields

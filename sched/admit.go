@@ -1,0 +1,89 @@
+package sched
+
+// refusal is why a node does not take a task. Deciding and explaining both go by it.
+type refusal uint8
+
+const (
+	admitted refusal = iota
+	// These hold for as long as the node and the job stay as they are.
+	refusedPassedOver
+	refusedRequire
+	refusedOwner
+	refusedSize
+	// These hold whatever room the node has.
+	refusedAway
+	refusedDrain
+	refusedLoad
+	refusedLocality
+	// These are about room.
+	refusedFull
+	refusedHeld
+	refusedScarce
+)
+
+// unsuited says why h could not run c even if it were up and empty.
+func (s *Scheduler) unsuited(c *class, h *host) refusal {
+	if _, passed := c.passedOver[h.ID]; passed {
+		return refusedPassedOver
+	}
+	if c.require != nil && !c.require.Live && s.valueOn(c.require, h) == 0 {
+		return refusedRequire
+	}
+	if h.owner >= 0 && !c.verdicts[h.owner].accepted {
+		return refusedOwner
+	}
+	if _, fits := h.empty.Fit(c.shape); !fits {
+		return refusedSize
+	}
+	return admitted
+}
+
+// barred says why h would not start c now even if it were empty.
+func (s *Scheduler) barred(c *class, h *host) refusal {
+	switch unsuited := s.unsuited(c, h); {
+	case unsuited != admitted:
+		return unsuited
+	case !h.usable && h.Drain.On:
+		return refusedDrain
+	case !h.usable:
+		return refusedAway
+	case s.overloaded(c, h) != "":
+		return refusedLoad
+	case c.require != nil && c.require.Live && s.valueOn(c.require, h) == 0:
+		return refusedRequire
+	case c.near != nil && s.localityOf(c.near, h) < c.within:
+		return refusedLocality
+	}
+	return admitted
+}
+
+// refuses says why h does not start c now. With pastGate, room that is held or drains counts as open.
+func (s *Scheduler) refuses(c *class, h *host, pastGate bool) refusal {
+	if h.plain && h.hold == nil && c.isPlain() && h.open.holds(c.need()) {
+		return admitted
+	}
+	if barred := s.barred(c, h); barred != admitted {
+		return barred
+	}
+	if _, fits := h.room.Fit(c.shape); !fits {
+		return refusedFull
+	}
+	if !pastGate && h.Drain.On {
+		return refusedDrain
+	}
+	if !pastGate && h.hold != nil && (!h.open.holds(c.need()) || h.part.sharesNamed(c)) {
+		return refusedHeld
+	}
+	if !c.preemptible && s.encroaches(c, h) {
+		return refusedScarce
+	}
+	return admitted
+}
+
+func (c *class) isPlain() bool {
+	return len(c.shape.Named) == 0 && c.require == nil && c.queue == nil && c.passedOver == nil && c.near == nil
+}
+
+func (c *class) need() need { return need{c.shape.CPU, c.shape.Memory} }
+
+func (room need) holds(n need) bool { return n.cpu <= room.cpu && n.memory <= max(room.memory, 0) }

@@ -1,0 +1,99 @@
+package sched
+
+import "github.com/covey-sched/covey/sched/model"
+
+const (
+	// revisited is how many gated hosts one pass offers a new or shorter lane. The rest see it at their next change.
+	revisited = 32
+	// fairSearch is how many lanes are looked at for a fairer choice than the shortest.
+	fairSearch = 256
+)
+
+// backfill lets tasks into held or draining room that will be gone in time.
+func (s *Scheduler) backfill() {
+	if len(s.gated) == 0 {
+		return
+	}
+	for i := 0; i < len(s.freedHosts); i++ {
+		s.backfillOn(s.freedHosts[i], s.feasible)
+	}
+	for i := 0; i < min(len(s.gated), revisited) && !s.shortened.isEmpty(); i++ {
+		s.revisit = (s.revisit + 1) % len(s.gated)
+		if h := s.gated[s.revisit]; !h.isFreed {
+			s.backfillOn(h, s.shortened)
+		}
+	}
+}
+
+func (s *Scheduler) backfillOn(h *host, classes bitset) {
+	for h.gatedAt != 0 && h.room.CPU > 0 && s.grantsLeft > 0 {
+		l := s.passerOn(h, classes)
+		if l == nil {
+			return
+		}
+		s.start(l, s.planOn(l, h), nil)
+	}
+}
+
+// passerOn returns the lane that should go past the gate of h next, or nil. That is the shortest, which does most
+// for waiting times, unless its user or queue has half of the cluster already. A user's priorities count too.
+func (s *Scheduler) passerOn(h *host, classes bitset) *lane {
+	fitting := &s.mask
+	clear(*fitting)
+	s.addFitting(fitting, need{h.room.CPU, h.room.Memory})
+	fitting.keepOnly(classes)
+	fitting.removeAll(s.groups)
+	accept := func(l *lane) bool { return l.wants() && s.passes(l, h) }
+	if s.policy.Order == model.OrderArrival {
+		return s.first(s.root, *fitting, func(l *lane) bool { return l.wants() && s.refuses(l.class, h, s.passes(l, h)) == admitted })
+	}
+	var shortest *lane
+	for slot := range fitting.all() {
+		c, within := s.bySlot[slot], max(h.sure, h.likely, h.blind)-s.now
+		if h.guests && c.preemptible {
+			within = forever
+		}
+		if c.lanes[0].key > within || s.refuses(c, h, true) != admitted {
+			fitting.remove(slot)
+			continue
+		}
+		shortest = shortestOf(c.lanes, 0, within, shortest, accept)
+	}
+	switch {
+	case shortest == nil:
+		return nil
+	case shortest.user.dominates():
+		looked := 0
+		fair := s.first(s.root, *fitting, func(l *lane) bool { looked++; return looked > fairSearch || accept(l) })
+		if looked <= fairSearch && fair.user != shortest.user {
+			return fair
+		}
+	}
+	if shortest.user.lanes[0].priority > shortest.priority {
+		if urgent := s.first(shortest.user, *fitting, func(l *lane) bool { return accept(l) && l.limiting() == nil }); urgent.priority > shortest.priority {
+			return urgent
+		}
+	}
+	return shortest
+}
+
+// shortestOf returns the shortest of best and the lanes from at down in a heap that are accepted and guessed to end within the time.
+func shortestOf(lanes minHeap[*lane], at int, within span, best *lane, accept func(*lane) bool) *lane {
+	if at >= len(lanes) || lanes[at].key > within || best != nil && lanes[at].key >= best.guess() {
+		return best
+	}
+	if l := lanes[at].item; accept(l) && l.limiting() == nil {
+		return l
+	}
+	return shortestOf(lanes, 2*at+2, within, shortestOf(lanes, 2*at+1, within, best, accept), accept)
+}
+
+// dominates reports whether a, or a queue above it, has half of the cluster while others wait beside it.
+func (a *account) dominates() bool {
+	for ; a.parent != nil; a = a.parent {
+		if len(a.parent.waiting) > 1 && a.share >= modestShare {
+			return true
+		}
+	}
+	return false
+}

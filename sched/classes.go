@@ -1,0 +1,182 @@
+package sched
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// class is what decides where a task may run, so that when one of a class does not fit no other is tried.
+type class struct {
+	wish
+	key  string
+	uses int
+
+	// The rest is for a class with lanes, which has a slot in each bitset. The lane with the shortest guess is first.
+	slot  int
+	lanes minHeap[*lane]
+	holds []*hold
+	// obstacle says why no member could ever run it.
+	obstacle string
+	// homed says whether a node that is not scarce could run it, as of fleet.version.
+	homed        bool
+	homedVersion uint64
+}
+
+// wish is the part of a class that does not change.
+type wish struct {
+	shape       model.Resources
+	size        amounts
+	preemptible bool
+	require     *rule
+	// queue is nil unless the queue, or one above it, has terms of its own.
+	queue *account
+	// verdicts has one for each of fleet.owners.
+	verdicts []verdict
+	// shared is set if the size has resources that are counted across the cluster.
+	shared map[string]model.Milli
+
+	// Only a demand's private class has these.
+	passedOver map[model.NodeID]string
+	near       *preference
+	within     locality
+	// members makes it a group, which is granted whole.
+	members []member
+}
+
+// member is the tasks that one ask has in a group.
+type member struct {
+	demand *demand
+	class  *class
+	count  int64
+}
+
+type need struct {
+	cpu    model.Milli
+	memory model.Bytes
+}
+
+// waitlist is the classes and lanes that have demands.
+type waitlist struct {
+	classes map[string]*class
+	lanes   map[laneKey]*lane
+	// bySlot and needs are indexed by slot.
+	bySlot    []*class
+	needs     []need
+	freeSlots []int
+	// feasible has the slots of classes without an obstacle, and groups those of groups among them.
+	feasible, groups bitset
+	key              []byte
+}
+
+// classOf returns the shared class of an ask, which must be given back with dropClass.
+func (s *Scheduler) classOf(record *model.Job, ask *model.Ask) *class {
+	w := wish{shape: ask.Shape, shared: ask.Shared, preemptible: record.Spec.Preemptible, verdicts: s.verdictsOn(record, ask)}
+	key := strconv.AppendInt(s.key[:0], int64(w.shape.CPU), 36)
+	key = strconv.AppendInt(append(key, ' '), int64(w.shape.Memory), 36)
+	for _, named := range []map[string]model.Milli{w.shape.Named, w.shared} {
+		if key = append(key, '|'); len(named) > 0 {
+			for _, name := range slices.Sorted(maps.Keys(named)) {
+				key = strconv.AppendInt(append(append(append(key, ' '), name...), '='), int64(named[name]), 36)
+			}
+		}
+	}
+	key = strconv.AppendBool(key, w.preemptible)
+	for _, v := range w.verdicts {
+		key = strconv.AppendFloat(strconv.AppendBool(key, v.accepted), v.rank, 'g', -1, 64)
+	}
+	if queue := s.queueOf(record); queue.hasTerms() {
+		w.queue, key = queue, append(append(key, ' '), queue.name...)
+	}
+	s.key = append(append(key, '|'), record.Spec.Require...)
+	c := s.classes[string(s.key)]
+	if c == nil {
+		w.size, w.require = s.measure(w.shape, w.shared), s.useRule(ruleKey{text: record.Spec.Require})
+		c = &class{wish: w, key: string(s.key)}
+		s.classes[c.key] = c
+	}
+	c.uses++
+	return c
+}
+
+func (s *Scheduler) dropClass(c *class) {
+	if c.uses--; c.uses == 0 {
+		delete(s.classes, c.key)
+		s.dropRule(c.require)
+	}
+}
+
+// queueOf falls back on the default queue, so that no job is ever without an account.
+func (s *Scheduler) queueOf(record *model.Job) *account {
+	return cmp.Or(s.queues[record.Spec.QueueName()], s.queues[model.DefaultQueue])
+}
+
+func (a *account) hasTerms() bool {
+	for ; a.queue != nil; a = a.parent {
+		if q := a.queue; !q.Guarantee.IsZero() || !q.Limit.IsZero() || !q.UserLimit.IsZero() || len(q.Thresholds) > 0 || a.guarantee != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// activate gives a class its slot, for its first lane.
+func (s *Scheduler) activate(c *class) {
+	if last := len(s.freeSlots) - 1; last >= 0 {
+		c.slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
+	} else {
+		c.slot, s.bySlot, s.needs = len(s.bySlot), append(s.bySlot, nil), append(s.needs, need{})
+	}
+	s.bySlot[c.slot] = c
+	s.assess(c)
+}
+
+// assess finds out afresh whether an active class can run, and has it tried everywhere if so.
+func (s *Scheduler) assess(c *class) {
+	s.clearSlot(c.slot)
+	if c.obstacle = s.obstacleTo(c); c.obstacle != "" {
+		return
+	}
+	s.needs[c.slot] = need{c.shape.CPU, c.shape.Memory}
+	s.feasible.add(c.slot)
+	s.open.add(c.slot)
+	s.anywhere.add(c.slot)
+	if c.members != nil {
+		s.groups.add(c.slot)
+	}
+}
+
+func (s *Scheduler) clearSlot(slot int) {
+	s.needs[slot] = need{cpu: unlimited}
+	for _, set := range []bitset{s.feasible, s.groups, s.open, s.anywhere, s.unholdable, s.shortened} {
+		set.remove(slot)
+	}
+}
+
+func (s *Scheduler) deactivate(c *class) {
+	s.clearSlot(c.slot)
+	s.bySlot[c.slot], s.freeSlots = nil, append(s.freeSlots, c.slot)
+	if len(s.freeSlots) == len(s.bySlot) {
+		s.bySlot, s.needs, s.freeSlots = s.bySlot[:0], s.needs[:0], s.freeSlots[:0]
+	}
+}
+
+// addFitting adds the slots of the classes that ask for no more CPU and memory than room has.
+func (s *Scheduler) addFitting(slots *bitset, room need) {
+	if room.cpu <= 0 {
+		return
+	}
+	room.memory = max(room.memory, 0)
+	slots.grow((len(s.needs) + 63) >> 6)
+	for first := 0; first < len(s.needs); first += 64 {
+		var misfits uint64
+		chunk := s.needs[first:min(first+64, len(s.needs))]
+		for i, n := range chunk { // by sign bits, since a branch here cannot be predicted
+			misfits |= uint64(int64(room.cpu-n.cpu)|int64(room.memory-n.memory)) >> 63 << (i & 63)
+		}
+		(*slots)[first>>6] |= ^misfits & (1<<len(chunk) - 1)
+	}
+}

@@ -1,0 +1,136 @@
+package sched
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/covey-sched/covey/sched/ledger"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// obstacleTo says why no member could run c even if all were up and empty. It is empty if some could.
+func (s *Scheduler) obstacleTo(c *class) string {
+	if obstacle := s.aboveLimit(c); obstacle != "" {
+		return obstacle
+	}
+	if s.fitsEmpty(c, func(*host) bool { return true }) {
+		return ""
+	}
+	if c.members == nil {
+		return s.describeMisfit(c)
+	}
+	for _, m := range c.members {
+		if obstacle := s.obstacleTo(m.class); obstacle != "" {
+			return obstacle
+		}
+	}
+	return "all the nodes together cannot hold its tasks at once"
+}
+
+func (s *Scheduler) aboveLimit(c *class) string {
+	for _, name := range slices.Sorted(maps.Keys(c.shared)) {
+		if count := s.policy.Resources[name]; c.shared[name] > count {
+			return fmt.Sprintf("it needs %s=%s and the cluster has %s", name, c.shared[name], count)
+		}
+	}
+	for a := c.queue; a != nil && a.queue != nil; a = a.parent {
+		for _, limit := range []struct {
+			amounts
+			whose string
+		}{{a.limit, "its"}, {s.resolve(a.queue.UserLimit, unlimited), "a user's"}} {
+			for i, most := range limit.amounts {
+				if c.size[i] > most {
+					return fmt.Sprintf("it needs %s, and in queue %s %s limit is %s",
+						model.FormatAmount(s.names[i], c.size[i]), a.name, limit.whose, model.FormatAmount(s.names[i], most))
+				}
+			}
+		}
+	}
+	return ""
+}
+
+func (s *Scheduler) describeMisfit(c *class) string {
+	if len(c.passedOver) > 0 {
+		return "no node is left that can run it: " + DescribePassedOver(s.ledger, c.passedOver)
+	}
+	largest, which := model.Resources{Named: map[string]model.Milli{}}, "node"
+	var refused [refusedSize + 1]int
+	for _, h := range s.members {
+		why := s.unsuited(c, h)
+		if refused[why]++; why != refusedSize {
+			which = "node that suits it"
+			continue
+		}
+		most := h.Offer.Capacity
+		if last := len(h.Offer.Slots) - 1; last >= 0 {
+			most.CPU, most.Memory = h.Offer.Slots[last].CPU, h.Offer.Slots[last].Memory
+		}
+		largest.CPU, largest.Memory = max(largest.CPU, most.CPU), max(largest.Memory, most.Memory)
+		for name, amount := range most.Named {
+			largest.Named[name] = max(largest.Named[name], amount)
+		}
+	}
+	switch shape := c.shape; {
+	case refused[refusedSize] == 0 && refused[refusedOwner] > 0:
+		return "the owners of the nodes that it could use do not accept it"
+	case refused[refusedSize] == 0 && refused[refusedRequire] > 0:
+		return fmt.Sprintf("no node meets `%.200s`", c.require.text)
+	case shape.CPU > largest.CPU:
+		return fmt.Sprintf("it needs %s CPUs and the largest %s has %s", shape.CPU, which, largest.CPU)
+	case shape.Memory > largest.Memory:
+		return fmt.Sprintf("it needs %s of memory and the largest %s has %s", shape.Memory, which, largest.Memory)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.shape.Named)) {
+		if largest.Named[name] == 0 {
+			return fmt.Sprintf("no %s has the resource %q%s", which, name, model.Suggest(name, slices.DeleteFunc(slices.Clone(s.names[2:]), func(known string) bool { return known == name })))
+		}
+		if c.shape.Named[name] > largest.Named[name] {
+			return fmt.Sprintf("it needs %s=%s and the largest %s has %s", name, c.shape.Named[name], which, largest.Named[name])
+		}
+	}
+	return fmt.Sprintf("no single node can give %s (devices come whole, or as a fraction of one)", c.shape)
+}
+
+// obstacleToJob is obstacleTo for a job's pending tasks, whether or not they wait in a lane.
+func (s *Scheduler) obstacleToJob(record *model.Job) (obstacle string) {
+	j := &job{Job: record, demands: make([]demand, len(record.Asks))}
+	for i := range j.demands {
+		j.demands[i] = demand{job: j, ask: i, class: s.classOf(record, &record.Asks[i])}
+		defer s.dropClass(j.demands[i].class)
+	}
+	for i := 0; i < len(j.demands) && obstacle == ""; i++ {
+		switch d, ask := &j.demands[i], &record.Asks[i]; {
+		case len(ask.Pending) == 0:
+		case ask.Group == 0 && len(record.PassedOver) == 0 && len(d.class.lanes) > 0:
+			obstacle = d.class.obstacle
+		case ask.Group == 0:
+			obstacle = s.obstacleTo(s.narrowed(d))
+		case j.leads(i):
+			obstacle = s.obstacleTo(s.groupOf(d))
+		}
+	}
+	return obstacle
+}
+
+// DescribePassedOver says which nodes turned a job down and why, naming a few for each reason.
+func DescribePassedOver(l *ledger.Ledger, passedOver map[model.NodeID]string) string {
+	byReason := map[string][]string{}
+	for id, reason := range passedOver {
+		byReason[reason] = append(byReason[reason], l.Nodes[id].Offer.Name)
+	}
+	var parts []string
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		parts = append(parts, fmt.Sprintf("%s (%s)", reason, nameFew(byReason[reason])))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func nameFew(names []string) string {
+	const named = 3
+	if slices.Sort(names); len(names) > named {
+		names = append(names[:named:named], fmt.Sprintf("and %d more", len(names)-named))
+	}
+	return strings.Join(names, ", ")
+}

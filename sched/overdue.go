@@ -1,0 +1,253 @@
+package sched
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// lateness is what it takes to find the lanes that have waited too long.
+type lateness struct {
+	// watched has the users with lanes, by when the first of those may be overdue.
+	watched minHeap[*account]
+	// overdue lanes go ahead of fair share for one task, in this order.
+	overdue []*lane
+	// typical and work are as in model.Past.
+	typical, work float64
+	lastStart     model.Time
+	oldest        model.JobID
+	oldestUntil   model.Time
+	// newestStarted has, for each size class, the youngest job that has started a task.
+	newestStarted [sizeClasses]model.JobID
+}
+
+// watch is a user's place in lateness.watched.
+type watch struct {
+	heaped
+	// notBefore spaces the checks of a user whose late lanes do not go first, and rescued is when one last did by starving.
+	notBefore, rescued model.Time
+}
+
+const (
+	// A job is late after patienceFactor typical run times, or if it needs the whole cluster after wideRelief less of that.
+	// Less patience lengthens the waits of short jobs, and more the longest wait; both change little from 5 to 6.
+	patienceFactor = 6
+	wideRelief     = 0.75
+	minPatience    = 10 * second
+	// Being late counts only after minLateness, for a job of at least wideShare of the cluster, and while its user's waiting
+	// work would fill the cluster for at most deepBacklog patiences. Below hugeShare it takes a user only to modestShare.
+	minLateness = minute
+	wideShare   = 0.02
+	deepBacklog = 2
+	hugeShare   = 0.25
+	modestShare = 0.5
+
+	checksPerPatience = 16
+	sizeClasses       = 12
+	// overdueServed is how many of the overdue lanes one pass tries.
+	overdueServed = 64
+)
+
+// patience is how long a job may be passed over. It follows the workload's own time scale.
+func (s *Scheduler) patience() span {
+	return max(span(min(patienceFactor*s.typical, float64(forever))), minPatience)
+}
+
+func (s *Scheduler) dueOf(l *lane) model.Time {
+	width := min(s.share(l.class.size, nil), 1)
+	return l.head().since + max(span(float64(s.patience())*(1-wideRelief*math.Sqrt(width))), minPatience)
+}
+
+// expect sees to it that a lane is looked at when it may be overdue.
+func (s *Scheduler) expect(l *lane) {
+	if user := l.user; user.place == 0 || user.key > user.notBefore {
+		if due := max(s.dueOf(l), user.notBefore); user.place == 0 || due < user.key {
+			s.watched.put(user, due)
+		}
+	}
+}
+
+// starves reports whether others have gone on starting for a whole patience since a lane last did.
+// That counts once in each patience for a user, who could otherwise get ahead with many kinds of job.
+func (s *Scheduler) starves(l *lane) bool {
+	return s.lastStart-max(l.head().since, l.started) >= s.patience() && s.now-l.user.rescued >= s.patience() &&
+		(s.policy.Order == model.OrderFair || l.entry.job <= s.oldestWaiting())
+}
+
+// oldestWaiting is allowed to be out of date for as long as a user's checks are apart.
+func (s *Scheduler) oldestWaiting() model.JobID {
+	if s.now >= s.oldestUntil {
+		s.oldest, s.oldestUntil = s.ledger.LastJob, s.now+s.patience()/checksPerPatience
+		for _, l := range s.lanes {
+			if l.class.obstacle == "" {
+				s.oldest = min(s.oldest, l.entry.job)
+			}
+		}
+	}
+	return s.oldest
+}
+
+// isUnlucky reports whether a late lane waits because it is hard to fit in, and not because its user or queue asks for much.
+func (s *Scheduler) isUnlucky(l *lane) bool {
+	user, width := l.user, s.share(l.class.size, nil)
+	if s.now-l.head().since < minLateness || width < wideShare || width < hugeShare && user.usedShare > modestShare {
+		return false
+	}
+	for a := user.parent; a.parent != nil; a = a.parent {
+		if a.parent.waiting[0].account != a {
+			return false
+		}
+	}
+	return slices.ContainsFunc(s.newestStarted[sizeClass(width)+1:], func(id model.JobID) bool { return id > l.entry.job })
+}
+
+// sizeClass rises by one each time that a share of the cluster halves.
+func sizeClass(share float64) int {
+	_, exponent := math.Frexp(share)
+	return min(max(1-exponent, 0), sizeClasses-2)
+}
+
+// workOf returns for how long the whole cluster should be busy with what a lane waits for.
+func (s *Scheduler) workOf(l *lane) float64 {
+	if l.class.obstacle != "" || l.guess() == forever {
+		return 0
+	}
+	return float64(l.pending) * float64(l.guess()) * s.share(l.class.size, nil)
+}
+
+func (s *Scheduler) backlogOf(user *account) (work float64) {
+	for i := range user.lanes {
+		work += s.workOf(user.lanes[i].lane)
+	}
+	return work
+}
+
+// findOverdue lists the overdue lanes of a user, and returns when to look again.
+func (s *Scheduler) findOverdue(user *account) (next model.Time) {
+	next, user.notBefore = s.now+forever, 0
+	shallow := s.policy.Order == model.OrderFair && s.backlogOf(user) <= deepBacklog*float64(s.patience())
+	for i := range user.lanes {
+		switch l := user.lanes[i].lane; {
+		case l.class.obstacle != "" || l.overdueSince != 0:
+		case s.dueOf(l) > s.now:
+			next = min(next, s.dueOf(l))
+		case shallow && s.isUnlucky(l):
+			s.makeOverdue(l)
+		case s.starves(l):
+			user.rescued = s.now
+			s.makeOverdue(l)
+		default:
+			user.notBefore = s.now + s.patience()/checksPerPatience
+		}
+	}
+	return min(next, cmp.Or(user.notBefore, next))
+}
+
+// makeOverdue gives the turn to a lane of higher priority, if the user has one that can run.
+func (s *Scheduler) makeOverdue(l *lane) {
+	due := s.dueOf(l)
+	for _, entry := range l.user.lanes {
+		if entry.priority <= l.priority || entry.lane.class.obstacle == "" {
+			if entry.priority > l.priority {
+				l = entry.lane
+			}
+			break
+		}
+	}
+	if l.overdueSince == 0 {
+		l.overdueSince, l.triedToHold = due, 0
+		s.overdue = insert(s.overdue, l, func(a, b *lane) int { return cmp.Or(cmp.Compare(a.overdueSince, b.overdueSince), -1) })
+	}
+}
+
+// endOverdue follows a start of an overdue lane, or its end.
+func (s *Scheduler) endOverdue(l *lane) {
+	s.overdue, l.overdueSince = without(s.overdue, l), 0
+	if l.user.place != 0 {
+		s.watched.put(l.user, s.now)
+	}
+}
+
+// mayHoldFirmly keeps firm holds within the bound, but for one: the bound must not starve the job that has waited
+// longest, and nor must a hold that has been stuck for a whole patience.
+func (s *Scheduler) mayHoldFirmly() bool {
+	if s.firmShare < s.policy.MaxReserved {
+		return true
+	}
+	for _, h := range slices.Backward(s.holds) {
+		if h.firm && !h.evicting && s.now-h.made < s.patience() {
+			return false
+		}
+	}
+	return true
+}
+
+// serveOverdue gives each overdue lane a firm hold, or else any room that it may have now.
+func (s *Scheduler) serveOverdue() {
+	for i := 0; s.grantsLeft > 0; i++ {
+		for len(s.watched) > 0 && s.watched[0].key <= s.now {
+			user := s.watched[0].item
+			s.watched.put(user, s.findOverdue(user))
+			i = 0
+		}
+		if i >= min(len(s.overdue), overdueServed) {
+			return
+		}
+		left := s.grantsLeft
+		if s.serveLate(s.overdue[i]); s.grantsLeft != left {
+			i = -1
+		}
+	}
+}
+
+func (s *Scheduler) serveLate(l *lane) {
+	if l.class.obstacle != "" || slices.ContainsFunc(l.holds, func(h *hold) bool { return h.firm }) {
+		return
+	}
+	if h := s.holdFirmly(l); h != nil {
+		s.harden(h, false)
+		for i := len(s.holds) - 1; i >= 0 && s.heldShare-h.size >= s.policy.MaxReserved; i-- {
+			if !s.holds[i].firm {
+				s.release(s.holds[i])
+			}
+		}
+		s.serveHolds()
+		return
+	}
+	if !l.wants() || l.limiting() != nil {
+		return
+	}
+	if s.open.has(l.class.slot) {
+		if plan := s.planNow(l, nil); plan != nil {
+			s.start(l, plan, nil)
+			return
+		}
+	}
+	for _, h := range s.freedHosts {
+		if h.gatedAt != 0 && l.class.members == nil && s.passes(l, h) && s.refuses(l.class, h, true) == admitted {
+			s.start(l, s.planOn(l, h), nil)
+			return
+		}
+	}
+}
+
+// holdFirmly returns the hold that is to be made firm for a lane, or nil.
+func (s *Scheduler) holdFirmly(l *lane) *hold {
+	switch {
+	case !s.mayHoldFirmly():
+		return nil
+	case len(l.holds) > 0:
+		return l.holds[0]
+	case l.mayClaim():
+		return s.newHold(l, nil)
+	case l.limiting() != nil || l.triedToHold == s.holdVersion:
+		return nil
+	}
+	if parts := s.planHold(l, nil, true); parts != nil {
+		return s.newHold(l, parts)
+	}
+	l.triedToHold = s.holdVersion
+	return nil
+}

@@ -1,0 +1,281 @@
+package sched
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Explanation says why a job's pending tasks wait.
+type Explanation struct {
+	Reason string
+	// Ahead has the first few of those that are served before it, and MoreAhead counts the rest.
+	Ahead     []Ahead
+	MoreAhead int
+	RuledOut  []RuledOut
+	// Reserved names the nodes on which room is held for it, and Overdue says that it goes ahead of fair share.
+	Reserved []string
+	Overdue  bool
+	// Start is an estimate, or zero.
+	Start model.Time
+}
+
+// Ahead is a queue, or a user in it, with tasks that are served first.
+type Ahead struct {
+	Queue, User string
+	Tasks       int64
+	// Job is the first of them, if they are the asking job's owner's.
+	Job model.JobID
+}
+
+// RuledOut is the nodes that do not take a task for one reason.
+type RuledOut struct {
+	Reason   string
+	Count    int
+	Examples string
+}
+
+// Explain says why a live job waits, by the tests that Place makes.
+func (s *Scheduler) Explain(id model.JobID) Explanation {
+	s.refresh()
+	j := s.jobs[id]
+	at := slices.IndexFunc(j.demands, func(d demand) bool { return d.lane != nil })
+	switch {
+	case j.Tasks.Pending() == 0:
+		return Explanation{Reason: "none of its tasks waits"}
+	case j.Held != "":
+		return Explanation{Reason: DescribeHold(j.Job)}
+	case j.pause.place != 0:
+		return Explanation{Reason: "a task has ended, and is restarted after a pause", Start: j.pause.key}
+	case at < 0:
+		return Explanation{Reason: fmt.Sprintf("its array runs at most %d tasks at once", j.AtOnce)}
+	}
+	d := &j.demands[at]
+	l, e := d.lane, Explanation{Overdue: d.lane.overdueSince != 0}
+	refusals := s.explainNodes(l, &e)
+	if l.class.obstacle != "" {
+		e.Reason = "it cannot run until the cluster or the job changes: " + l.class.obstacle
+		return e
+	}
+	work := s.explainOrder(d, &e)
+	ready := s.explainHolds(d, &e)
+	if ready != 0 && work < float64(forever) {
+		e.Start = ready + span(work)
+	}
+	switch open := refusals[refusedFull] + refusals[refusedHeld] + refusals[refusedScarce] + refusals[admitted]; {
+	case len(e.Reserved) == 0 && l.limiting() != nil:
+		e.Reason, e.Start = s.describeLimit(l.limiting(), l.class), 0
+	case len(e.Reserved) > 0 && l.holds[0].evicting:
+		e.Reason = "preemptible tasks are being stopped to make room for it"
+	case len(e.Reserved) > 0:
+		e.Reason = "room is reserved for it, and the tasks that run there have yet to end"
+	case d.near.allowed() != anywhere:
+		e.Reason = "it waits briefly for a node or rack that it prefers"
+		if levels := span(d.near.within - 1); refusals[refusedLocality] > 0 {
+			e.Start = min(cmp.Or(e.Start, s.now+forever), d.near.timer.key+levels*span(s.policy.LocalityWait))
+		}
+	case open == 0:
+		e.Reason = "every node that could run it is closed to it just now"
+	case ready == 0 && refusals[refusedFull] == open:
+		e.Reason = "the nodes that could run it are taken by tasks that never end, so no room is reserved"
+	case l.class.members != nil:
+		e.Reason = "there is not room for all of its tasks at once"
+	case refusals[refusedHeld] > 0:
+		e.Reason = "the free room is reserved for another job, and this one might not end in time; a short --time, or --preemptible, lets it pass"
+	case refusals[refusedScarce] > 0:
+		e.Reason = "the free room is kept for jobs that need a scarce node; --preemptible lets it in"
+	case refusals[admitted] > 0:
+		e.Reason = "it is about to start"
+	default:
+		e.Reason = "no node that could run it has enough free room"
+	}
+	return e
+}
+
+// DescribeHold says why a job is held, and how it is let go.
+func DescribeHold(job *model.Job) string {
+	who := ""
+	if job.Locked {
+		who = "an admin's "
+	}
+	return fmt.Sprintf("held, since %s; %s`covey release %d` lets it run", job.Held, who, job.ID)
+}
+
+func (s *Scheduler) explainNodes(l *lane, e *Explanation) (counts [refusedScarce + 1]int) {
+	c := l.class
+	if c.members != nil {
+		c = c.members[0].class
+	}
+	names := map[string][]string{}
+	for _, h := range s.members {
+		why := s.refuses(c, h, h.gatedAt != 0 && (h.hold != nil && h.hold.lane == l || s.passes(l, h)))
+		if counts[why]++; why != admitted {
+			reason := s.describeRefusal(why, c, h)
+			names[reason] = append(names[reason], h.Offer.Name)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(names)) {
+		e.RuledOut = append(e.RuledOut, RuledOut{Reason: reason, Count: len(names[reason]), Examples: nameFew(names[reason])})
+	}
+	slices.SortStableFunc(e.RuledOut, func(a, b RuledOut) int { return b.Count - a.Count })
+	return counts
+}
+
+func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
+	switch why {
+	case refusedPassedOver:
+		return c.passedOver[h.ID]
+	case refusedRequire:
+		return "does not meet --require"
+	case refusedOwner:
+		return "its owner's policy does not accept the job"
+	case refusedSize:
+		return "too small: " + lackIn(h.empty, c.shape)
+	case refusedAway:
+		if h.State == model.NodeReady {
+			return "unreachable"
+		}
+		return h.State.String()
+	case refusedDrain:
+		if h.usable {
+			return "draining, and the job might not end in time"
+		}
+		return "draining"
+	case refusedLoad:
+		return describeOverload(h, s.overloaded(c, h))
+	case refusedLocality:
+		return "not preferred"
+	case refusedFull:
+		return "in use: " + lackIn(h.room, c.shape)
+	case refusedHeld:
+		return "reserved for another job"
+	default:
+		return "kept for jobs that need its memory or devices"
+	}
+}
+
+func describeOverload(h *host, sensor string) string {
+	if _, read := h.readings[sensor]; !read && slices.Contains(h.Offer.Sensors, sensor) {
+		return "its sensor " + sensor + " gives no value"
+	}
+	return "over its threshold for " + sensor
+}
+
+func lackIn(room *model.Room, shape model.Resources) string {
+	switch {
+	case shape.CPU > room.CPU:
+		return "too few CPUs"
+	case shape.Memory > max(room.Memory, 0):
+		return "too little memory"
+	}
+	for _, name := range slices.Sorted(maps.Keys(shape.Named)) {
+		if _, fits := room.Fit(model.Resources{Named: map[string]model.Milli{name: shape.Named[name]}}); !fits {
+			return "too little " + name
+		}
+	}
+	return "no slot that fits"
+}
+
+func (s *Scheduler) describeLimit(a *account, c *class) string {
+	i := a.lacks(c.size, a.held)
+	whose := "the cluster has"
+	switch {
+	case a.isUser:
+		whose = fmt.Sprintf("in queue %s a user's limit is", a.parent.name)
+	case a.queue != nil:
+		whose = fmt.Sprintf("the limit of queue %s is", a.name)
+	}
+	return fmt.Sprintf("%s %s, and %s is in use; it needs %s", whose,
+		model.FormatAmount(s.names[i], a.limit[i]), model.FormatAmount(s.names[i], a.used[i]), model.FormatAmount(s.names[i], c.size[i]))
+}
+
+// explainHolds returns when room should be free for the first task of a demand's lane, or zero.
+func (s *Scheduler) explainHolds(d *demand, e *Explanation) (ready model.Time) {
+	l := d.lane
+	for _, h := range l.holds {
+		if len(h.hosts) > 0 && l.head() == d {
+			ready = min(cmp.Or(ready, h.ready), h.ready)
+			for _, host := range h.hosts {
+				e.Reserved = append(e.Reserved, host.Offer.Name)
+			}
+		}
+	}
+	if ready != 0 {
+		e.Ahead, e.MoreAhead = nil, 0
+		return max(ready, s.now)
+	}
+	if l.class.members != nil {
+		defer func(cursor int) { s.cursor = cursor }(s.cursor) // asking must not change what is decided
+		for _, p := range s.planGroupHold(l.class, nil, true) {
+			at, _ := s.outlook(p, 0)
+			ready = max(ready, at)
+		}
+		return ready
+	}
+	for _, h := range s.members {
+		if !h.Drain.On && s.barred(l.class, h) == admitted && !s.intrudes(l.class, h) {
+			at, _ := s.outlook(partOf(h, l.class), 0)
+			if h.hold != nil && h.hold.lane != l {
+				at = max(at, h.hold.ready+h.hold.lane.guess())
+			}
+			if !s.neverComes(at) {
+				ready = min(cmp.Or(ready, at), at)
+			}
+		}
+	}
+	return ready
+}
+
+// explainOrder lists who is ahead, and returns for how long the cluster should be busy with what goes first.
+func (s *Scheduler) explainOrder(d *demand, e *Explanation) (work float64) {
+	const listed = 5
+	l, user := d.lane, d.lane.user
+	own := Ahead{Queue: user.parent.name, User: user.name}
+	add := func(other *demand, count int64) {
+		own.Tasks, own.Job = own.Tasks+count, cmp.Or(own.Job, other.job.ID)
+		work += s.workOf(other.lane) * float64(count) / float64(other.lane.pending)
+	}
+	at, _ := slices.BinarySearchFunc(l.demands, d, compareDemands)
+	for _, entry := range user.lanes {
+		if other := entry.lane; other == l {
+			break
+		} else if other.class.obstacle == "" && other.priority > l.priority {
+			add(other.head(), other.pending)
+		} else if other.class.obstacle == "" {
+			add(other.head(), 1) // lanes take turns
+		}
+	}
+	for _, other := range l.demands[:at] {
+		add(other, other.count)
+	}
+	var ahead []Ahead
+	if own.Tasks > 0 {
+		ahead = append(ahead, own)
+	}
+	ownWork := work
+	for a := user; a.parent != nil; a = a.parent {
+		for _, rival := range a.parent.waiting {
+			other, first := rival.account, rival.compare(a.standing) < 0
+			if other.isUser && s.policy.Order == model.OrderArrival {
+				first = other.lanes[0].job < d.job.ID
+			}
+			if other != a && other.isUser { // sharing equally, each gets as much done meanwhile
+				work += min(s.backlogOf(other), ownWork)
+			}
+			if first && other.isUser {
+				ahead = append(ahead, Ahead{Queue: other.parent.name, User: other.name, Tasks: other.pending})
+				work += s.workOf(other.lanes[0].lane) / float64(other.lanes[0].lane.pending)
+			} else if first {
+				ahead = append(ahead, Ahead{Queue: other.name, Tasks: other.pending})
+			}
+		}
+	}
+	e.Ahead, e.MoreAhead = ahead[:min(len(ahead), listed)], max(len(ahead)-listed, 0)
+	if len(l.holds) > 0 && at == 0 {
+		return 0
+	}
+	return work
+}
