@@ -32,17 +32,20 @@ type account struct {
 	pending                int64
 
 	// waiting has the children with lanes, the most deserving first, and standing is this one's entry in its parent's.
-	waiting  []standing
-	standing standing
-	scratch  bitset
+	waiting   []standing
+	seats     []*account
+	freeSeats []int
+	standing  standing
+	scratch   bitset
 	userState
 }
 
 type standing struct {
 	need float64
 	// turn is zero unless the account waits, and breaks ties for the one that came first.
-	turn    uint64
-	account *account
+	turn uint64
+	// seat is the account's index in its parent's seats. A pointer would make each move of the list costly to the collector.
+	seat int
 }
 
 func (a standing) compare(b standing) int {
@@ -96,7 +99,6 @@ func (s *Scheduler) newAccount(name string, parent *account) *account {
 	a := &account{name: name, parent: parent, weight: 1, settled: s.now}
 	counts, n := make(amounts, 3*len(s.names)), len(s.names)
 	a.used, a.held, a.shift = counts[:n], counts[n:2*n], counts[2*n:]
-	a.standing.account = a
 	return a
 }
 
@@ -215,6 +217,12 @@ func (s *Scheduler) enlist(user *account) {
 		s.rerank(a)
 		s.turns++
 		a.standing.turn = s.turns
+		if parent, last := a.parent, len(a.parent.freeSeats)-1; last >= 0 {
+			a.standing.seat, parent.freeSeats = parent.freeSeats[last], parent.freeSeats[:last]
+			parent.seats[a.standing.seat] = a
+		} else {
+			a.standing.seat, parent.seats = len(parent.seats), append(parent.seats, a)
+		}
 		a.parent.waiting = insert(a.parent.waiting, a.standing, standing.compare)
 	}
 }
@@ -222,6 +230,7 @@ func (s *Scheduler) enlist(user *account) {
 func (s *Scheduler) delist(user *account) {
 	for a := user; a.parent != nil && len(a.waiting) == 0; a = a.parent {
 		a.parent.waiting = remove(a.parent.waiting, a.standing, standing.compare)
+		a.parent.seats[a.standing.seat], a.parent.freeSeats = nil, append(a.parent.freeSeats, a.standing.seat)
 		a.standing.turn = 0
 	}
 }

@@ -23,8 +23,10 @@ const (
 
 // unsuited says why h could not run c even if it were up and empty.
 func (s *Scheduler) unsuited(c *class, h *host) refusal {
-	if _, passed := c.passedOver[h.ID]; passed {
-		return refusedPassedOver
+	if c.passedOver != nil {
+		if _, passed := c.passedOver[h.ID]; passed {
+			return refusedPassedOver
+		}
 	}
 	if c.require != nil && !c.require.Live && s.valueOn(c.require, h) == 0 {
 		return refusedRequire
@@ -32,7 +34,7 @@ func (s *Scheduler) unsuited(c *class, h *host) refusal {
 	if h.owner >= 0 && !c.verdicts[h.owner].accepted {
 		return refusedOwner
 	}
-	if _, fits := h.empty.Fit(c.shape); !fits {
+	if !h.empty.Fits(c.shape) {
 		return refusedSize
 	}
 	return admitted
@@ -59,17 +61,17 @@ func (s *Scheduler) barred(c *class, h *host) refusal {
 
 // refuses says why h does not start c now. With pastGate, room that is held or drains counts as open.
 func (s *Scheduler) refuses(c *class, h *host, pastGate bool) refusal {
-	if h.plain && h.hold == nil && c.isPlain() && h.open.holds(c.need()) {
-		return admitted
-	}
-	if barred := s.barred(c, h); barred != admitted {
-		return barred
-	}
-	if _, fits := h.room.Fit(c.shape); !fits {
-		return refusedFull
-	}
-	if !pastGate && h.Drain.On {
-		return refusedDrain
+	// For most classes on most nodes, enough CPU and memory settles all of the first three.
+	if !h.plain || !h.usable || !c.isPlain() || !(need{h.room.CPU, h.room.Memory}).holds(c.need()) {
+		if barred := s.barred(c, h); barred != admitted {
+			return barred
+		}
+		if !h.room.Fits(c.shape) {
+			return refusedFull
+		}
+		if !pastGate && h.Drain.On {
+			return refusedDrain
+		}
 	}
 	if !pastGate && h.hold != nil && (!h.open.holds(c.need()) || h.part.sharesNamed(c)) {
 		return refusedHeld
@@ -81,7 +83,7 @@ func (s *Scheduler) refuses(c *class, h *host, pastGate bool) refusal {
 }
 
 func (c *class) isPlain() bool {
-	return len(c.shape.Named) == 0 && c.require == nil && c.queue == nil && c.passedOver == nil && c.near == nil
+	return len(c.shape.Named) == 0 && c.require == nil && !c.watchesLoad && c.passedOver == nil && c.near == nil
 }
 
 func (c *class) need() need { return need{c.shape.CPU, c.shape.Memory} }

@@ -28,7 +28,7 @@ func (s *Scheduler) auditAccounts() (err error) {
 			sums[a].add(size, sign)
 		}
 	}
-	for _, container := range s.ledger.Containers {
+	for container := range s.ledger.Containers.All() {
 		j := s.jobs[container.Job]
 		size := s.measure(j.Asks[container.Ask].Shape, j.Asks[container.Ask].Shared)
 		if add(used, j.user, size, 1); container.Evicted {
@@ -96,8 +96,9 @@ func (s *Scheduler) AuditSearch() error {
 			continue
 		}
 		var best *host
+		rate := func(h *host) *candidate { return new(s.candidateOf(l.head(), h, s.mayUseKept(l.class))) }
 		for _, h := range s.members {
-			if s.refuses(l.class, h, false) == admitted && (best == nil || s.prefers(l.head(), h, best)) {
+			if s.refuses(l.class, h, false) == admitted && (best == nil || rate(h).beats(rate(best))) {
 				best = h
 			}
 		}

@@ -7,6 +7,8 @@ const (
 	revisited = 32
 	// fairSearch is how many lanes are looked at for a fairer choice than the shortest.
 	fairSearch = 256
+	// shortestTries is how many lanes of a class that seem short enough are looked at.
+	shortestTries = 16
 )
 
 // backfill lets tasks into held or draining room that will be gone in time.
@@ -19,7 +21,7 @@ func (s *Scheduler) backfill() {
 	}
 	for i := 0; i < min(len(s.gated), revisited) && !s.shortened.isEmpty(); i++ {
 		s.revisit = (s.revisit + 1) % len(s.gated)
-		if h := s.gated[s.revisit]; !h.isFreed {
+		if h := s.gated[s.revisit]; h.freedAt == 0 {
 			s.backfillOn(h, s.shortened)
 		}
 	}
@@ -47,18 +49,22 @@ func (s *Scheduler) passerOn(h *host, classes bitset) *lane {
 	if s.policy.Order == model.OrderArrival {
 		return s.first(s.root, *fitting, func(l *lane) bool { return l.wants() && s.refuses(l.class, h, s.passes(l, h)) == admitted })
 	}
-	var shortest *lane
+	search := shortestSearch{accept: accept}
 	for slot := range fitting.all() {
-		c, within := s.bySlot[slot], max(h.sure, h.likely, h.blind)-s.now
+		c, windows := s.bySlot[slot], [2]span{h.blind - s.now, max(h.sure, h.likely) - s.now}
 		if h.guests && c.preemptible {
-			within = forever
+			windows = [2]span{forever, forever}
 		}
-		if c.lanes[0].key > within || s.refuses(c, h, true) != admitted {
+		if s.refuses(c, h, true) != admitted {
 			fitting.remove(slot)
 			continue
 		}
-		shortest = shortestOf(c.lanes, 0, within, shortest, accept)
+		for i, lanes := range c.lanes {
+			search.lanes, search.within, search.tries = lanes, windows[i], shortestTries
+			search.from(0)
+		}
 	}
+	shortest := search.best
 	switch {
 	case shortest == nil:
 		return nil
@@ -77,15 +83,27 @@ func (s *Scheduler) passerOn(h *host, classes bitset) *lane {
 	return shortest
 }
 
-// shortestOf returns the shortest of best and the lanes from at down in a heap that are accepted and guessed to end within the time.
-func shortestOf(lanes minHeap[*lane], at int, within span, best *lane, accept func(*lane) bool) *lane {
-	if at >= len(lanes) || lanes[at].key > within || best != nil && lanes[at].key >= best.guess() {
-		return best
+// shortestSearch looks in heaps for the shortest lane that is accepted, and guessed to end within a time.
+type shortestSearch struct {
+	lanes  minHeap[*lane]
+	within span
+	tries  int
+	accept func(*lane) bool
+	best   *lane
+	least  span
+}
+
+func (x *shortestSearch) from(at int) {
+	if at >= len(x.lanes) || x.lanes[at].key > x.within || x.best != nil && x.lanes[at].key >= x.least || x.tries == 0 {
+		return
 	}
-	if l := lanes[at].item; accept(l) && l.limiting() == nil {
-		return l
+	if l := x.lanes[at].item; x.accept(l) && l.limiting() == nil {
+		x.best, x.least = l, x.lanes[at].key
+		return
 	}
-	return shortestOf(lanes, 2*at+2, within, shortestOf(lanes, 2*at+1, within, best, accept), accept)
+	x.tries--
+	x.from(2*at + 1)
+	x.from(2*at + 2)
 }
 
 // dominates reports whether a, or a queue above it, has half of the cluster while others wait beside it.

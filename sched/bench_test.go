@@ -1,7 +1,6 @@
 package sched_test
 
 import (
-	"container/heap"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -15,42 +14,36 @@ import (
 )
 
 const (
-	benchUsers, benchShapes, tasksPerJob = 1000, 100, 10
+	benchUsers, benchShapes = 1000, 100
+
+	meanRunTime = 10 * time.Minute
 
 	targetRate   = 200_000
 	targetGrowth = 2
 )
 
-type due struct {
-	at        model.Time
+type placed struct {
 	container model.ContainerID
 	node      model.NodeID
 }
 
-type dues []due
-
-func (d dues) Len() int           { return len(d) }
-func (d dues) Less(i, j int) bool { return d[i].at < d[j].at }
-func (d dues) Swap(i, j int)      { d[i], d[j] = d[j], d[i] }
-func (d *dues) Push(any)          {}
-func (d *dues) Pop() any          { *d = (*d)[:len(*d)-1]; return nil }
-
 // turnover is a full cluster on which tasks end at random, and jobs are submitted as fast as they start.
 type turnover struct {
 	*sched.Scheduler
-	random  *rand.Rand
-	now     model.Time
-	users   []string
-	shapes  []model.Resources
-	running dues
+	random      *rand.Rand
+	now         model.Time
+	users       []string
+	shapes      []model.Resources
+	running     []placed
+	tasksPerJob int
 	// owed is the tasks that have started, and are yet to be made up for.
-	owed, placed int
+	owed, started int
 }
 
-func newTurnover(nodes, jobs int) *turnover {
+func newTurnover(nodes, jobs, tasksPerJob int) *turnover {
 	l := ledger.New()
 	must(0, l.Apply(&ledger.Change{Cluster: &model.Cluster{Settings: model.DefaultSettings()}}))
-	t := &turnover{Scheduler: sched.New(l.WorkingCopy(), epoch), random: rand.New(rand.NewPCG(1, 2)), now: epoch}
+	t := &turnover{Scheduler: sched.New(l.WorkingCopy(), epoch), random: rand.New(rand.NewPCG(1, 2)), now: epoch, tasksPerJob: tasksPerJob}
 	kinds := [][]string{
 		{"cpus=16", "memory=64G"}, {"cpus=16", "memory=64G"}, {"cpus=16", "memory=128G"}, {"cpus=32", "memory=128G"}, {"cpus=32", "memory=128G"},
 		{"cpus=32", "memory=256G"}, {"cpus=64", "memory=256G"}, {"cpus=64", "memory=256G"}, {"cpus=64", "memory=1T"}, {"cpus=32", "memory=256G", "gpu=0,1,2,3"},
@@ -71,7 +64,7 @@ func newTurnover(nodes, jobs int) *turnover {
 		t.shapes = append(t.shapes, shape)
 	}
 	t.Place(0)
-	for t.owed = jobs * tasksPerJob; t.owed >= tasksPerJob; {
+	for t.owed = jobs * t.tasksPerJob; t.owed >= t.tasksPerJob; {
 		t.step(0)
 	}
 	return t
@@ -80,35 +73,35 @@ func newTurnover(nodes, jobs int) *turnover {
 // step ends some tasks, makes the backlog up, and places.
 func (t *turnover) step(exits int) {
 	for range exits {
-		next := t.running[0]
-		heap.Pop(&t.running)
-		t.now = next.at
+		// Run times are exponential, so each running task is as likely to end next.
+		last, at := len(t.running)-1, t.random.IntN(len(t.running))
+		next := t.running[at]
+		t.running[at], t.running = t.running[last], t.running[:last]
+		t.now = t.now.Add(time.Duration(t.random.ExpFloat64() * float64(meanRunTime) / float64(last+1)))
 		t.SetTime(t.now)
 		t.Exited(next.node, model.Exit{Container: next.container, Ending: model.Ending{Cause: model.CauseExit}})
 	}
-	for ; t.owed >= tasksPerJob; t.owed -= tasksPerJob {
+	for ; t.owed >= t.tasksPerJob; t.owed -= t.tasksPerJob {
 		job := &model.Job{
 			Owner: model.User{Name: t.users[t.random.IntN(benchUsers)]},
-			Asks:  []model.Ask{{Shape: t.shapes[t.random.IntN(benchShapes)], Pending: model.TaskSet{{First: 1, Last: tasksPerJob, Step: 1}}}},
+			Asks:  []model.Ask{{Shape: t.shapes[t.random.IntN(benchShapes)], Pending: model.TaskSet{{First: 1, Last: model.Task(t.tasksPerJob), Step: 1}}}},
 		}
 		if t.random.IntN(4) == 0 { // most jobs give no limit
-			job.Spec.TimeLimit = time.Hour
+			job.Spec.TimeLimit = 12 * meanRunTime
 		}
 		must(t.Submit(job, nil, nil))
 	}
 	t.Place(math.MaxInt)
 	for _, change := range t.Changes() {
 		if c := change.Grant; c != nil {
-			runs := time.Duration(min(t.random.ExpFloat64(), 6) * float64(10*time.Minute))
-			t.running = append(t.running, due{t.now.Add(runs), c.ID, c.Node})
-			heap.Fix(&t.running, len(t.running)-1)
-			t.owed, t.placed = t.owed+1, t.placed+1
+			t.running = append(t.running, placed{c.ID, c.Node})
+			t.owed, t.started = t.owed+1, t.started+1
 		}
 	}
 }
 
 func (t *turnover) place(count, exitsPerPass int) {
-	for until := t.placed + count; t.placed < until; {
+	for until := t.started + count; t.started < until; {
 		t.step(exitsPerPass)
 	}
 }
@@ -126,17 +119,18 @@ func (t *turnover) busy() float64 {
 func BenchmarkTurnover(b *testing.B) {
 	for _, exitsPerPass := range []int{1, 100} {
 		var base float64
-		for _, size := range []struct{ nodes, jobs int }{{10_000, 100_000}, {100_000, 100_000}, {10_000, 1_000_000 - 200_000}} {
+		// Jobs whose tasks all run count towards the limit of a million too.
+		for _, size := range []struct{ nodes, jobs, tasks int }{{10_000, 100_000, 10}, {100_000, 100_000, 10}, {10_000, 910_000, 11}} {
 			b.Run(fmt.Sprintf("exits=%d/nodes=%d/jobs=%d", exitsPerPass, size.nodes, size.jobs), func(b *testing.B) {
-				t := newTurnover(size.nodes, size.jobs)
-				t.place(2*len(t.running), exitsPerPass) // until the first tasks have mostly been replaced
+				t := newTurnover(size.nodes, size.jobs, size.tasks)
+				t.place(len(t.running), exitsPerPass) // until the first tasks have mostly been replaced
 				runtime.GC()
 				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-				before := t.placed
+				before := t.started
 				for b.Loop() {
 					t.place(1000, exitsPerPass)
 				}
-				rate := float64(t.placed-before) / b.Elapsed().Seconds()
+				rate := float64(t.started-before) / b.Elapsed().Seconds()
 				if base == 0 {
 					base = rate
 					b.ReportMetric(rate/targetRate, "of-target")

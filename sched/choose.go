@@ -1,56 +1,75 @@
 package sched
 
 // fewFreed is how many freed nodes are looked at one by one, rather than through the index.
-const fewFreed = 8
+const fewFreed = 256
 
 // choose returns the best node with open room for the next task of a lane, or nil.
 func (s *Scheduler) choose(l *lane) *host {
 	c, d := l.class, l.head()
-	var best *host
+	var best candidate
+	withKept := s.anyScarce && s.mayUseKept(c)
+	choosy := d.near != nil || d.job.rank != nil || s.byLoad
 	consider := func(h *host) {
-		if s.refuses(c, h, false) == admitted && (best == nil || s.prefers(d, h, best)) {
-			best = h
+		// Most nodes lose on their tier, sequence or CPUs, which is quick to see.
+		if best.host != nil && !choosy && best.tier == 0 && h.sequence >= best.host.sequence && (h.tier > 0 || h.open.cpu > best.open.cpu) {
+			return
+		}
+		if next := s.candidateOf(d, h, withKept); (best.host == nil || next.beats(&best)) && s.refuses(c, h, false) == admitted {
+			best = next
 		}
 	}
-	if !s.anywhere.has(c.slot) && len(s.freedHosts) <= fewFreed {
-		for _, h := range s.freedHosts {
+	if freed := s.freedHosts[s.firstFit[c.slot]:]; !s.anywhere.has(c.slot) && len(freed) <= fewFreed {
+		for _, h := range freed {
 			if h.open.holds(c.need()) {
 				consider(h)
 			}
 		}
-		return best
+		return best.host
 	}
 	if d.near != nil {
 		for _, candidates := range s.preferred(d.near) {
 			for _, h := range candidates {
 				consider(h)
 			}
-			if best != nil {
-				return best
+			if best.host != nil {
+				return best.host
 			}
 		}
 		if c.within != anywhere {
 			return nil
 		}
 	}
-	s.search(c.need(), s.lowestTier(c), func(h *host) bool {
+	s.search(c, withKept, func(h *host) bool {
 		consider(h)
-		return best == nil || d.job.rank != nil
+		return best.host == nil || d.job.rank != nil
 	})
-	return best
+	return best.host
 }
 
-// prefers reports whether a is a better node for a demand than b.
-func (s *Scheduler) prefers(d *demand, a, b *host) bool {
+// candidate is how good a node is for a demand.
+type candidate struct {
+	locality locality
+	rank     float64
+	indexEntry
+}
+
+func (s *Scheduler) candidateOf(d *demand, h *host, withKept bool) candidate {
+	c := candidate{indexEntry: s.entryOf(h, withKept)}
 	if d.near != nil {
-		if x, y := s.localityOf(d.near, a), s.localityOf(d.near, b); x != y {
-			return x > y
-		}
+		c.locality = s.localityOf(d.near, h)
 	}
-	if rank := d.job.rank; rank != nil {
-		if x, y := s.valueOn(rank, a), s.valueOn(rank, b); x != y {
-			return x > y
-		}
+	if d.job.rank != nil {
+		c.rank = s.valueOn(d.job.rank, h)
 	}
-	return s.entryOf(a).before(s.entryOf(b))
+	return c
+}
+
+func (a *candidate) beats(b *candidate) bool {
+	switch {
+	case a.locality != b.locality:
+		return a.locality > b.locality
+	case a.rank != b.rank:
+		return a.rank > b.rank
+	}
+	return a.before(b.indexEntry)
 }

@@ -15,9 +15,10 @@ type class struct {
 	key  string
 	uses int
 
-	// The rest is for a class with lanes, which has a slot in each bitset. The lane with the shortest guess is first.
+	// The rest is for a class with lanes, which has a slot in each bitset. The lanes without a time limit
+	// and those with one are each in a heap, by their guesses.
 	slot  int
-	lanes minHeap[*lane]
+	lanes [2]minHeap[*lane]
 	holds []*hold
 	// obstacle says why no member could ever run it.
 	obstacle string
@@ -33,7 +34,8 @@ type wish struct {
 	preemptible bool
 	require     *rule
 	// queue is nil unless the queue, or one above it, has terms of its own.
-	queue *account
+	queue       *account
+	watchesLoad bool
 	// verdicts has one for each of fleet.owners.
 	verdicts []verdict
 	// shared is set if the size has resources that are counted across the cluster.
@@ -69,7 +71,9 @@ type waitlist struct {
 	freeSlots []int
 	// feasible has the slots of classes without an obstacle, and groups those of groups among them.
 	feasible, groups bitset
-	key              []byte
+	// plain has those that only need CPU and memory.
+	plain bitset
+	key   []byte
 }
 
 // classOf returns the shared class of an ask, which must be given back with dropClass.
@@ -89,7 +93,7 @@ func (s *Scheduler) classOf(record *model.Job, ask *model.Ask) *class {
 		key = strconv.AppendFloat(strconv.AppendBool(key, v.accepted), v.rank, 'g', -1, 64)
 	}
 	if queue := s.queueOf(record); queue.hasTerms() {
-		w.queue, key = queue, append(append(key, ' '), queue.name...)
+		w.queue, w.watchesLoad, key = queue, s.queueThresholds, append(append(key, ' '), queue.name...)
 	}
 	s.key = append(append(key, '|'), record.Spec.Require...)
 	c := s.classes[string(s.key)]
@@ -123,12 +127,15 @@ func (a *account) hasTerms() bool {
 	return false
 }
 
+func (c *class) isActive() bool { return len(c.lanes[0])+len(c.lanes[1]) > 0 }
+
 // activate gives a class its slot, for its first lane.
 func (s *Scheduler) activate(c *class) {
 	if last := len(s.freeSlots) - 1; last >= 0 {
 		c.slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
 	} else {
 		c.slot, s.bySlot, s.needs = len(s.bySlot), append(s.bySlot, nil), append(s.needs, need{})
+		s.firstFit = append(s.firstFit, 0)
 	}
 	s.bySlot[c.slot] = c
 	s.assess(c)
@@ -146,12 +153,14 @@ func (s *Scheduler) assess(c *class) {
 	s.anywhere.add(c.slot)
 	if c.members != nil {
 		s.groups.add(c.slot)
+	} else if c.isPlain() {
+		s.plain.add(c.slot)
 	}
 }
 
 func (s *Scheduler) clearSlot(slot int) {
-	s.needs[slot] = need{cpu: unlimited}
-	for _, set := range []bitset{s.feasible, s.groups, s.open, s.anywhere, s.unholdable, s.shortened} {
+	s.needs[slot], s.firstFit[slot] = need{cpu: unlimited}, 0
+	for _, set := range []bitset{s.feasible, s.groups, s.plain, s.open, s.anywhere, s.unholdable, s.shortened} {
 		set.remove(slot)
 	}
 }
@@ -160,7 +169,7 @@ func (s *Scheduler) deactivate(c *class) {
 	s.clearSlot(c.slot)
 	s.bySlot[c.slot], s.freeSlots = nil, append(s.freeSlots, c.slot)
 	if len(s.freeSlots) == len(s.bySlot) {
-		s.bySlot, s.needs, s.freeSlots = s.bySlot[:0], s.needs[:0], s.freeSlots[:0]
+		s.bySlot, s.needs, s.firstFit, s.freeSlots = s.bySlot[:0], s.needs[:0], s.firstFit[:0], s.freeSlots[:0]
 	}
 }
 

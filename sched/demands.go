@@ -2,6 +2,7 @@ package sched
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -10,10 +11,12 @@ import (
 // job is what the scheduler keeps of a live job.
 type job struct {
 	*model.Job
-	user    *account
+	user  *account
+	habit *habit
+	rank  *rule
+	// demands is only, unless the job has several asks.
 	demands []demand
-	rank    *rule
-	habit   *habit
+	only    [1]demand
 	// pause keeps a task that is restarted from doing so in a tight loop.
 	pause     timer
 	lastPause span
@@ -36,7 +39,8 @@ type demand struct {
 
 // track takes up a job of the ledger, which has waited since then.
 func (s *Scheduler) track(record *model.Job, since model.Time) {
-	j := &job{Job: record, user: s.userIn(s.queueOf(record), record.Owner.Name), demands: make([]demand, len(record.Asks))}
+	j := &job{Job: record, user: s.userIn(s.queueOf(record), record.Owner.Name)}
+	j.demands = slices.Grow(j.only[:0], len(record.Asks))[:len(record.Asks)]
 	j.rank, j.habit = s.useRule(ruleKey{text: record.Spec.Rank, score: true}), s.habitOf(record)
 	j.user.jobs++
 	s.jobs[j.ID] = j

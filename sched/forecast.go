@@ -23,12 +23,11 @@ func (p *part) fitsIn(room *model.Room) bool {
 		room = room.Clone()
 	}
 	for i, c := range p.classes {
-		devices, fits := room.Fit(c.shape)
-		if !fits {
+		if !room.Fits(c.shape) {
 			return false
 		}
 		if i < len(p.classes)-1 {
-			room.Book(c.shape, devices)
+			room.Book(c.shape, room.Pick(c.shape))
 		}
 	}
 	return true
@@ -55,27 +54,34 @@ type gate struct {
 	gatedAt int
 }
 
+// doubtWait is how long room is held before a doubtful guess is risked in it:
+// for a task whose own limit says that it may not end in time, or of whose kind nothing is known.
+const doubtWait = 30 * second
+
+// passes reports whether the next task of a lane may go past the gate of h.
 func (s *Scheduler) passes(l *lane, h *host) bool {
-	if h.guests && l.class.preemptible {
+	switch {
+	case h.guests && l.class.preemptible || l.limit != 0 && s.now+l.limit <= h.sure:
 		return true
+	case h.hold == nil:
+		return false
+	case l.limit != 0:
+		return s.now+l.guess() <= h.likely && s.now-h.hold.made >= doubtWait
 	}
-	if l.limit != 0 {
-		return s.now+l.limit <= h.sure || s.now+l.guess() <= h.likely
+	guess, longest := l.guess(), l.head().job.habit.longest
+	if h.hold.firm {
+		guess = max(guess, longest/4*3)
 	}
-	guess := l.guess()
-	if h.hold != nil && h.hold.firm {
-		guess = max(guess, l.head().job.habit.longest/4*3)
-	}
-	return s.now+guess <= h.blind
+	return s.now+guess <= h.blind && (longest != 0 || s.now-h.hold.made >= doubtWait)
 }
 
 // roomWithout returns what would be free on h if the runs that are leaving had left, and those after last too.
-func roomWithout(h *host, last model.ContainerID) *model.Room {
-	room := h.room.Clone()
+func (s *Scheduler) roomWithout(h *host, last model.ContainerID) model.Room {
+	room := *h.room.Clone()
 	if h.leaving > 0 || last != 0 {
 		for i := range h.runs {
 			if r := &h.runs[i]; r.isGone(last) {
-				room.Release(r.class.shape, r.devices)
+				s.releaseIn(&room, r)
 			}
 		}
 	}
@@ -87,15 +93,15 @@ func (r *run) isGone(last model.ContainerID) bool { return r.isLeaving() || last
 // outlook returns when p should fit on its host, and the CPU and memory that will be left beside it then.
 // It is now only if nothing is in the way but runs that are leaving, or that came after last.
 func (s *Scheduler) outlook(p *part, last model.ContainerID) (ready model.Time, spare need) {
-	room := roomWithout(p.host, last)
-	ready, fits := s.now, p.fitsIn(room)
+	room := s.roomWithout(p.host, last)
+	ready, fits := s.now, p.fitsIn(&room)
 	s.byEnd(p.host, func(r *run, end model.Time) bool {
 		if fits && end > ready {
 			return false
 		}
 		if !r.isGone(last) {
-			room.Release(r.class.shape, r.devices)
-			ready, fits = end, fits || p.fitsIn(room)
+			s.releaseIn(&room, r)
+			ready, fits = end, fits || p.fitsIn(&room)
 		}
 		return true
 	})
@@ -149,7 +155,9 @@ func (s *Scheduler) setGate(h *host) {
 }
 
 func (s *Scheduler) setGated(h *host, gated bool) {
-	s.index.touch(h)
+	if s.index.touch(h); h.tier > 0 {
+		h.findUnkept()
+	}
 	if gated && h.gatedAt == 0 {
 		s.gated = append(s.gated, h)
 		h.gatedAt = len(s.gated)

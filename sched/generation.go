@@ -1,9 +1,6 @@
 package sched
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -24,7 +21,7 @@ func (s *Scheduler) NewGeneration(founder model.NodeID, seen model.Generation) {
 	}
 	cluster.Voters = []model.NodeID{founder}
 	s.Record(ledger.Change{Cluster: &cluster})
-	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
-		s.Hold(s.ledger.Jobs[id], "its unfinished tasks may have run before the cluster was restored or recovered", s.ledger.Jobs[id].Locked)
+	for job := range s.ledger.Jobs.All() {
+		s.Hold(job, "its unfinished tasks may have run before the cluster was restored or recovered", job.Locked)
 	}
 }

@@ -50,11 +50,10 @@ func (s *Scheduler) planGroup(group *class, hosts []*host, scratch func(*host) *
 		trial := scratch(h)
 		for i, m := range group.members {
 			for c := m.class; wanted[i] > 0; wanted[i]-- {
-				devices, fits := trial.room.Fit(c.shape)
-				if !fits || !admits(c, trial) {
+				if !trial.room.Fits(c.shape) || !admits(c, trial) {
 					break
 				}
-				trial.room.Book(c.shape, devices)
+				trial.room.Book(c.shape, trial.room.Pick(c.shape))
 				trial.open = need{trial.open.cpu - c.shape.CPU, trial.open.memory - c.shape.Memory}
 				plan = append(plan, placement{demand: m.demand, host: h})
 			}
@@ -72,7 +71,7 @@ func (s *Scheduler) fitsEmpty(c *class, chosen func(*host) bool) bool {
 	if c.members == nil {
 		return slices.ContainsFunc(s.members, func(h *host) bool { return suits(c, h) })
 	}
-	return s.planGroup(c, s.members, func(h *host) *host { return h.trial(h.empty) }, suits) != nil
+	return s.planGroup(c, s.members, func(h *host) *host { return h.trial(&h.empty) }, suits) != nil
 }
 
 // planGroupNow places a group in its own hold's room, in open room, and past the gates that let it.
@@ -89,7 +88,7 @@ func (s *Scheduler) planGroupNow(l *lane, own *hold) []placement {
 			add(h)
 		}
 	}
-	s.search(need{}, 0, func(h *host) bool { return isPast(h) || add(h) })
+	s.search(l.class, true, func(h *host) bool { return isPast(h) || add(h) })
 	if int64(free) < l.class.size[0] {
 		return nil
 	}
@@ -129,10 +128,10 @@ func (s *Scheduler) planGroupHold(group *class, first []*host, firm bool) []*par
 	planAt := func(at model.Time) []placement {
 		rooms := map[*host]*host{}
 		for _, h := range hosts {
-			rooms[h] = h.trial(roomWithout(h, 0))
+			rooms[h] = h.trial(new(s.roomWithout(h, 0)))
 			s.byEnd(h, func(r *run, end model.Time) bool {
 				if end <= at && !r.isLeaving() {
-					rooms[h].room.Release(r.class.shape, r.devices)
+					s.releaseIn(rooms[h].room, r)
 				}
 				return end <= at
 			})

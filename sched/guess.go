@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/covey-sched/covey/sched/model"
@@ -50,32 +51,27 @@ func (s *Scheduler) habitOf(record *model.Job) *habit {
 const (
 	// memory is how much work, in typical run times of the whole cluster, the typical run time is taken over.
 	memory = 50
-	// reguessed is how many of a user's lanes learn at once from a task that ends.
-	reguessed = 4
+	// A user's lanes learn at once from a task that ends if there are at most reguessed, and otherwise with their next job.
+	reguessed = 8
 )
 
 // learn takes note of how long a task ran.
 func (s *Scheduler) learn(r *run) {
 	ran := float64(max(s.now-r.started, 1))
-	for _, mean := range []*span{&r.job.habit.runTime, &r.job.habit.user.runTime} {
+	for _, mean := range []*span{&r.habit.runTime, &r.habit.user.runTime} {
 		if *mean == 0 {
 			*mean = span(ran)
 		} else {
 			*mean = span(math.Sqrt(float64(*mean) * ran)) // geometric, since run times spread over orders of magnitude
 		}
 	}
-	r.job.habit.longest = max(span(ran), r.job.habit.longest/100*99)
+	r.habit.longest = max(span(ran), r.habit.longest/100*99)
 	work := ran * s.share(r.class.size, nil)
 	if work > 0 {
 		s.work = s.work/(1+work/(memory*max(s.typical, ran))) + work
 		s.typical += (ran - s.typical) * work / s.work
 	}
-	for i := range r.job.demands {
-		if l := r.job.demands[i].lane; l != nil {
-			s.reguess(l)
-		}
-	}
-	if lanes := r.job.user.lanes; len(lanes) <= reguessed {
+	if lanes := r.user.lanes; len(lanes) <= reguessed {
 		for i := range lanes {
 			s.reguess(lanes[i].lane)
 		}
@@ -94,7 +90,7 @@ func (s *Scheduler) reguess(l *lane) {
 	case s.policy.Order == model.OrderArrival:
 		guess = l.limit
 	case l.limit == 0 && guess == 0:
-		guess = max(span(s.typical), minute)
+		guess = max(cmp.Or(2*habit.user.runTime, span(s.typical)), minute)
 	case l.limit == 0:
 		guess *= 2 // nothing stops it if it runs on
 	case guess == 0 && habit.user.runTime == 0:
@@ -107,5 +103,5 @@ func (s *Scheduler) reguess(l *lane) {
 	if l.place == 0 || guess < l.guess() {
 		s.shortened.add(l.class.slot)
 	}
-	l.class.lanes.put(l, guess)
+	l.heap().put(l, guess)
 }

@@ -104,7 +104,7 @@ func (s *Scheduler) occupy(h *hold, parts []*part) {
 		s.reopen(host) // others may pass it there
 	}
 	// Forecasts go wrong, so it looks round again, ever more rarely.
-	s.setTimer(&h.review, s.now+max(second, s.now-h.made, (h.ready-s.now)/2), func() { s.replan(h) })
+	s.setTimer(&h.review, s.now+max(second, s.now-h.made, min((h.ready-s.now)/2, doubtWait)), func() { s.replan(h) })
 }
 
 func (s *Scheduler) vacate(h *hold) {

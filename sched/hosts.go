@@ -22,27 +22,29 @@ type host struct {
 	open need
 	// usable says that it is reachable and ready, and that no drain has closed it.
 	usable bool
-	// plain says that it sets no terms, so that any task with no named resource fits if open is enough.
+	// plain says that it has no policy and does not drain.
 	plain bool
-	// isFreed and isMoved say that it is in pass.freed and in nodeIndex.moved.
-	isFreed, isMoved bool
+	// isMoved says that it is in nodeIndex.moved, and freedAt is one more than its place in pass.freedHosts, or zero.
+	isMoved bool
+	freedAt int32
+	id      model.NodeID
+	// sequence is its place in the order of nodes, if placement goes by that.
+	sequence int
 	// runs are in the order in which they are due.
 	runs   []run
 	newest model.ContainerID
 	gate
 	scarcity
+	empty model.Room
 
 	*ledger.Host
 	*link
-	empty *model.Room
 	// owner is its place in fleet.owners, or -1.
 	owner int
 	// leaving counts the runs that stop or are guests, and preemptible those that could be evicted.
 	leaving, preemptible int
-	// sequence is its place in the settings' order of nodes.
-	sequence int
-	entry    indexEntry
-	deadline timer
+	entries              [2]indexEntry
+	deadline             timer
 }
 
 // fleet is the nodes.
@@ -63,9 +65,9 @@ type fleet struct {
 	anyScarce bool
 	byName    map[string]*host
 	byRack    map[string][]*host
-	// liveRules and queueThresholds say whether anything goes by load.
-	liveRules       int
-	queueThresholds bool
+	// liveRules, queueThresholds and byLoad say whether anything goes by load.
+	liveRules               int
+	queueThresholds, byLoad bool
 }
 
 func (s *Scheduler) openFleet() {
@@ -73,6 +75,7 @@ func (s *Scheduler) openFleet() {
 		s.adopt(s.ledger.Nodes[id])
 	}
 	s.queueThresholds = slices.ContainsFunc(s.policy.Queues, func(q model.Queue) bool { return len(q.Thresholds) > 0 })
+	s.byLoad = s.policy.Placement == model.PlaceLeastLoad
 	s.stale = false // every owner is known before any class is made
 }
 
@@ -84,8 +87,8 @@ func (s *Scheduler) adopt(record *ledger.Host) *host {
 	if s.links[record.ID] == nil {
 		s.links[record.ID] = &link{}
 	}
-	h := cmp.Or(s.hosts[record.ID], &host{Host: record, link: s.links[record.ID]})
-	s.hosts[record.ID], h.room, h.empty = h, record.Room, model.NewRoom(&record.Offer)
+	h := cmp.Or(s.hosts[record.ID], &host{id: record.ID, Host: record, link: s.links[record.ID]})
+	s.hosts[record.ID], h.room, h.empty = h, &record.Room, *model.NewRoom(&record.Offer)
 	h.owner = s.ownerOf(&record.Offer)
 	for name := range record.Offer.Capacity.Named {
 		s.stale = s.stale || record.State != model.NodeRemoved && !slices.Contains(s.names, name)
@@ -112,7 +115,9 @@ func (s *Scheduler) survey() {
 	s.byName, s.byRack = map[string]*host{}, map[string][]*host{}
 	sequence := map[string]int{}
 	for i, name := range s.policy.NodeOrder {
-		sequence[name] = i - len(s.policy.NodeOrder)
+		if s.policy.Placement == model.PlaceInOrder {
+			sequence[name] = i - len(s.policy.NodeOrder)
+		}
 	}
 	for _, h := range s.hosts {
 		if h == nil || h.State == model.NodeRemoved {
@@ -150,7 +155,7 @@ func (s *Scheduler) reassess(c *class) {
 	for len(c.holds) > 0 {
 		s.release(c.holds[0])
 	}
-	for _, entry := range c.lanes {
+	for _, entry := range slices.Concat(c.lanes[:]...) {
 		s.expect(entry.item)
 		for _, d := range entry.item.demands {
 			s.noteObstacle(d.job)
@@ -168,7 +173,7 @@ func (s *Scheduler) reconsider(h *host) {
 	if h.Drain.By != 0 {
 		s.followDrain(h)
 	}
-	h.plain = h.owner < 0 && h.tier == 0 && len(h.Offer.Slots) == 0 && len(h.Offer.Thresholds) == 0
+	h.plain = h.owner < 0 && !h.Drain.On && len(h.Offer.Slots) == 0 && len(h.Offer.Thresholds) == 0
 	if h.hold != nil && (!h.usable || h.Drain.On) {
 		s.release(h.hold)
 	}

@@ -1,15 +1,13 @@
 package sched
 
 import (
-	"fmt"
-
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
 
 // Submit queues a job that has its owner, spec and asks, and fills in the rest.
 func (s *Scheduler) Submit(job *model.Job, script, environment []byte) (model.JobID, error) {
-	if len(s.ledger.Jobs) >= model.MaxLiveJobs {
+	if s.ledger.Jobs.Len() >= model.MaxLiveJobs {
 		return 0, model.Errorf(model.TooLarge, "the cluster holds its limit of %d unfinished jobs; use arrays, or wait", model.MaxLiveJobs)
 	}
 	if err := s.vet(job); err != nil {
@@ -29,7 +27,7 @@ func (s *Scheduler) Submit(job *model.Job, script, environment []byte) (model.Jo
 	}
 	job.Spec.Script, job.Spec.Environment = attach(script), attach(environment)
 	s.Record(ledger.Change{Submit: submit})
-	s.track(s.ledger.Jobs[job.ID], s.now)
+	s.track(s.ledger.Jobs.Get(job.ID), s.now)
 	return job.ID, nil
 }
 
@@ -61,77 +59,6 @@ func (s *Scheduler) Hold(job *model.Job, reason string, locked bool) {
 	mark.Held, mark.Locked = reason, locked
 	s.Record(ledger.Change{Mark: mark})
 	s.jobChanged(job)
-}
-
-// Exited takes a node's report. A repeated report, or one about another node's container, changes nothing.
-func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
-	container := s.ledger.Containers[exit.Container]
-	if container == nil || container.Node != node {
-		return
-	}
-	if s.stale {
-		s.refresh()
-	}
-	h := s.hosts[node]
-	r := s.removeRun(h, container.ID)
-	job := r.job.Job
-	end := &ledger.End{Job: job.ID, Exit: exit}
-	end.Requeue, end.Exit.Ending = s.judge(job, container, exit.Ending)
-	s.Record(ledger.Change{End: end})
-	s.freed(h)
-	if cause := exit.Ending.Cause; cause >= model.CauseExit && cause <= model.CauseTimeLimit {
-		s.learn(&r)
-	}
-	if end.Requeue != nil && job.Spec.Restart && !container.Evicted {
-		s.pauseRestart(&r)
-	}
-	if end.Requeue != nil && len(job.PassedOver) > 0 {
-		s.failIfStranded(job)
-	}
-	s.settle(r.job)
-}
-
-// pauseRestart doubles the pause before a task is started again for as long as its runs are short.
-func (s *Scheduler) pauseRestart(r *run) {
-	j := r.job
-	if j.lastPause = min(max(2*j.lastPause, second), minute); s.now-r.started > minute {
-		j.lastPause = second
-	}
-	s.setTimer(&j.pause, s.now+j.lastPause, func() { s.requeue(j) })
-}
-
-// judge decides whether a task goes back into the queue, and otherwise what its result is.
-func (s *Scheduler) judge(job *model.Job, container *model.Container, ending model.Ending) (*model.Tries, model.Ending) {
-	tries := container.Tries
-	switch ending.Cause {
-	case model.CausePassedOver, model.CauseNotStarted:
-		tries.Attempts--
-	case model.CauseNodeLost:
-		tries.Losses++
-	case model.CauseNodeDown:
-	case model.CauseCancelled:
-		if !container.Evicted {
-			return nil, ending
-		}
-		ending.Cause = model.CausePreempted
-	default:
-		if !job.Spec.Restart {
-			return nil, ending
-		}
-	}
-	mayHaveRun := tries.Attempts == container.Tries.Attempts
-	name := s.ledger.Nodes[container.Node].Offer.Name
-	switch limit := s.ledger.Cluster.Settings.MaxRequeues; {
-	case container.Stopping && !container.Evicted:
-		ending = model.Ending{Cause: model.CauseCancelled, Code: ending.Code}
-	case mayHaveRun && job.Spec.NoRequeue:
-		ending.Detail = fmt.Sprintf("on %s, and the job has --no-requeue", name)
-	case ending.Cause == model.CauseNodeLost && tries.Losses > limit && !job.Spec.Restart:
-		ending.Detail = fmt.Sprintf("on %s, after the limit of %d requeues", name, limit)
-	default:
-		return &tries, ending
-	}
-	return nil, ending
 }
 
 // failIfStranded fails the pending tasks of a job that every node able to hold them has turned down.

@@ -18,10 +18,12 @@ type laneKey struct {
 // lane is the demands of one user that are alike, oldest first.
 type lane struct {
 	laneKey
-	demands []*demand
+	// front is the first of demands.
+	front *demand
 	// pending sums the counts of the demands.
 	pending int64
 	holds   []*hold
+	demands []*demand
 	// started is when it last started a task.
 	started model.Time
 	// overdueSince is zero unless it is overdue, and triedToHold the holdVersion at which no node was left for a firm hold.
@@ -70,9 +72,11 @@ func compareDemands(a, b *demand) int {
 	return cmp.Compare(a.ask, b.ask)
 }
 
-func (l *lane) head() *demand { return l.demands[0] }
+func (l *lane) head() *demand { return l.front }
 
 func (l *lane) guess() span { return l.key }
+
+func (l *lane) heap() *minHeap[*lane] { return &l.class.lanes[min(l.limit, 1)] }
 
 // wants reports whether the lane has a task for which no room is held.
 func (l *lane) wants() bool { return l.pending > int64(len(l.holds)) }
@@ -90,7 +94,9 @@ func (s *Scheduler) setWanted(d *demand, c *class, count int64) {
 		stays := l.class == c
 		if !stays {
 			s.count(d, 0)
-			l.demands, d.lane = remove(l.demands, d, compareDemands), nil
+			if l.demands, d.lane = remove(l.demands, d, compareDemands), nil; len(l.demands) > 0 {
+				l.front = l.demands[0]
+			}
 		} else {
 			s.count(d, count)
 		}
@@ -113,7 +119,7 @@ func (s *Scheduler) setWanted(d *demand, c *class, count int64) {
 	} else {
 		l.demands = insert(l.demands, d, compareDemands)
 	}
-	d.lane, d.since = l, cmp.Or(d.since, s.now)
+	l.front, d.lane, d.since = l.demands[0], l, cmp.Or(d.since, s.now)
 	s.count(d, count)
 	s.settleLane(l)
 }
@@ -138,10 +144,10 @@ func (s *Scheduler) settleLane(l *lane) {
 		return
 	}
 	isNew := l.entry.lane == nil
-	if isNew && len(c.lanes) == 0 {
+	if isNew && !c.isActive() {
 		s.activate(c)
 	}
-	head := l.head()
+	head := l.front
 	next := laneEntry{priority: l.priority, slot: int32(c.slot), since: head.since, job: head.job.ID, ask: head.ask, lane: l}
 	if s.policy.Order == model.OrderArrival {
 		next.since = 0
@@ -181,7 +187,7 @@ func (s *Scheduler) endLane(l *lane) {
 		s.delist(user)
 		s.watched.drop(user)
 	}
-	if c.lanes.drop(l); len(c.lanes) == 0 {
+	if l.heap().drop(l); !c.isActive() {
 		s.deactivate(c)
 	}
 }
@@ -209,7 +215,7 @@ func (s *Scheduler) first(a *account, classes bitset, accept func(*lane) bool) *
 	}
 	var found *lane
 	for i := range a.waiting {
-		child := a.waiting[i].account
+		child := a.seats[a.waiting[i].seat]
 		if child.isUser && !child.slots.meets(classes) {
 			continue
 		}

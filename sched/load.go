@@ -17,7 +17,7 @@ func (s *Scheduler) SetReadings(id model.NodeID, readings model.Readings) {
 }
 
 func (s *Scheduler) watchesLoad(h *host) bool {
-	return len(h.Offer.Thresholds) > 0 || s.liveRules > 0 || s.queueThresholds || s.policy.Placement == model.PlaceLeastLoad
+	return len(h.Offer.Thresholds) > 0 || s.liveRules > 0 || s.queueThresholds || s.byLoad
 }
 
 // reading returns a sensor's value with what the node's new containers are taken to add.

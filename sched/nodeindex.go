@@ -45,14 +45,17 @@ func (x *nodeIndex) touch(h *host) {
 	}
 }
 
-func (s *Scheduler) entryOf(h *host) indexEntry {
-	entry := indexEntry{tier: h.tier, open: need{h.open.cpu, max(h.open.memory, 0)}, id: h.ID, host: h}
-	switch s.policy.Placement {
-	case model.PlaceLeastLoad:
+// entryOf returns the entry of h with or without its kept room. An ordinary node has only the one.
+func (s *Scheduler) entryOf(h *host, withKept bool) indexEntry {
+	entry := indexEntry{tier: h.tier, merit: float64(h.sequence), open: h.open, id: h.id, host: h}
+	if h.tier > 0 && withKept {
+		entry.tier += tierKept
+	} else if h.tier > 0 {
+		entry.open = need{min(h.open.cpu, h.unkept.cpu), min(h.open.memory, h.unkept.memory)}
+	}
+	entry.open.memory = max(entry.open.memory, 0)
+	if s.byLoad {
 		entry.merit = s.reading(h, model.LoadPerCPU)
-	case model.PlaceInOrder:
-		entry.merit = float64(h.sequence)
-	case model.PlacePack:
 	}
 	return entry
 }
@@ -63,35 +66,43 @@ func (s *Scheduler) reindex() {
 		x.tree = btree.NewG(16, indexEntry.before)
 	}
 	for _, h := range x.moved {
-		var next indexEntry
-		if h.isMoved = false; h.open.cpu > 0 {
-			next = s.entryOf(h)
-		}
-		if next == h.entry {
-			continue
-		}
-		if h.entry.host != nil {
-			x.tree.Delete(h.entry)
-		}
-		if h.entry = next; next.host != nil {
-			x.tree.ReplaceOrInsert(next)
+		h.isMoved = false
+		for i, old := range h.entries {
+			next := s.entryOf(h, i == 1)
+			if next.open.cpu <= 0 || i == 1 && h.tier == 0 {
+				next = indexEntry{}
+			}
+			if old != next && old.host != nil {
+				x.tree.Delete(old)
+			}
+			if h.entries[i] = next; old != next && next.host != nil {
+				x.tree.ReplaceOrInsert(next)
+			}
 		}
 	}
 	x.moved = x.moved[:0]
 }
 
-// search shows visit, in order and until it returns false, the nodes from a tier up whose open room is enough for n.
+// search shows visit, in order and until it returns false, the nodes whose open room is enough for c.
 // It skips each run of nodes that is not with one seek.
-func (s *Scheduler) search(n need, tier int, visit func(*host) bool) {
+func (s *Scheduler) search(c *class, withKept bool, visit func(*host) bool) {
 	s.reindex()
-	from := indexEntry{tier: tier, merit: math.Inf(-1)}
+	n, from := c.need(), indexEntry{merit: math.Inf(-1)}
+	if withKept && s.needsRare(c) {
+		from.tier = tierKept + tierRare
+	}
 	for again := true; again; {
 		again = false
 		s.index.tree.AscendGreaterOrEqual(from, func(entry indexEntry) bool {
-			if entry.open.cpu >= n.cpu && entry.open.memory >= n.memory {
+			switch {
+			case !withKept && entry.tier >= tierKept:
+			case withKept && entry.tier > 0 && entry.tier < tierKept:
+				from, again = indexEntry{tier: tierKept}, true
+			case entry.open.holds(n):
 				return visit(entry.host)
+			default:
+				from, again = indexEntry{tier: entry.tier, merit: entry.merit, open: need{max(entry.open.cpu, n.cpu), n.memory}}, true
 			}
-			from, again = indexEntry{tier: entry.tier, merit: entry.merit, open: need{max(entry.open.cpu, n.cpu), n.memory}}, true
 			return false
 		})
 	}

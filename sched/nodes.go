@@ -1,9 +1,7 @@
 package sched
 
 import (
-	"maps"
 	"reflect"
-	"slices"
 
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -32,8 +30,8 @@ func (s *Scheduler) UpdateNode(node model.Node) {
 		return
 	}
 	s.refresh()
-	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
-		if job := s.ledger.Jobs[id]; len(job.PassedOver) > 0 {
+	for job := range s.ledger.Jobs.All() {
+		if len(job.PassedOver) > 0 {
 			s.failIfStranded(job)
 			s.jobChanged(job)
 		}

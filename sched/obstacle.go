@@ -98,18 +98,20 @@ func (s *Scheduler) obstacleToJob(record *model.Job) (obstacle string) {
 	j := &job{Job: record, demands: make([]demand, len(record.Asks))}
 	for i := range j.demands {
 		j.demands[i] = demand{job: j, ask: i, class: s.classOf(record, &record.Asks[i])}
-		defer s.dropClass(j.demands[i].class)
 	}
 	for i := 0; i < len(j.demands) && obstacle == ""; i++ {
 		switch d, ask := &j.demands[i], &record.Asks[i]; {
 		case len(ask.Pending) == 0:
-		case ask.Group == 0 && len(record.PassedOver) == 0 && len(d.class.lanes) > 0:
+		case ask.Group == 0 && len(record.PassedOver) == 0 && d.class.isActive():
 			obstacle = d.class.obstacle
 		case ask.Group == 0:
 			obstacle = s.obstacleTo(s.narrowed(d))
 		case j.leads(i):
 			obstacle = s.obstacleTo(s.groupOf(d))
 		}
+	}
+	for i := range j.demands {
+		s.dropClass(j.demands[i].class)
 	}
 	return obstacle
 }

@@ -96,7 +96,7 @@ func (s *Scheduler) isUnlucky(l *lane) bool {
 		return false
 	}
 	for a := user.parent; a.parent != nil; a = a.parent {
-		if a.parent.waiting[0].account != a {
+		if a.parent.waiting[0] != a.standing {
 			return false
 		}
 	}
@@ -127,13 +127,21 @@ func (s *Scheduler) backlogOf(user *account) (work float64) {
 // findOverdue lists the overdue lanes of a user, and returns when to look again.
 func (s *Scheduler) findOverdue(user *account) (next model.Time) {
 	next, user.notBefore = s.now+forever, 0
-	shallow := s.policy.Order == model.OrderFair && s.backlogOf(user) <= deepBacklog*float64(s.patience())
-	for i := range user.lanes {
-		switch l := user.lanes[i].lane; {
-		case l.class.obstacle != "" || l.overdueSince != 0:
+	patience, backlog := s.patience(), -1.0
+	isShallow := func() bool {
+		if backlog < 0 {
+			backlog = s.backlogOf(user)
+		}
+		return s.policy.Order == model.OrderFair && backlog <= deepBacklog*float64(patience)
+	}
+	for _, entry := range user.lanes {
+		switch l, c := entry.lane, s.bySlot[entry.slot]; {
+		case entry.since+patience > s.now && s.share(c.size, nil) < wideShare: // seen without fetching the lane
+			next = min(next, entry.since+patience)
+		case c.obstacle != "" || l.overdueSince != 0:
 		case s.dueOf(l) > s.now:
 			next = min(next, s.dueOf(l))
-		case shallow && s.isUnlucky(l):
+		case s.isUnlucky(l) && isShallow():
 			s.makeOverdue(l)
 		case s.starves(l):
 			user.rescued = s.now

@@ -11,6 +11,9 @@ type pass struct {
 	freedHosts []*host
 	// open has the classes that may fit in open room. Those that are not in anywhere fit at most on freedHosts.
 	open, anywhere bitset
+	// firstFit has, by slot, how many of freedHosts a class is known not to fit on. It is all zero unless placing.
+	firstFit []int32
+	placing  bool
 	// shortened has the classes with a lane that may now end in time.
 	shortened bitset
 	// newcomers are lanes of users who had none, or none as urgent.
@@ -37,8 +40,9 @@ func (s *Scheduler) Place(limit int) {
 	if s.now-s.swept > span(s.policy.HalfLife)/256 {
 		s.sweep()
 	}
-	for s.grantsLeft, s.again = limit, true; s.again && s.grantsLeft > 0; {
+	for s.grantsLeft, s.again, s.placing = limit, true, true; s.again && s.grantsLeft > 0; {
 		s.again = false
+		s.closeMisfits()
 		s.challengeHolds()
 		s.serveHolds()
 		s.serveOverdue()
@@ -49,11 +53,12 @@ func (s *Scheduler) Place(limit int) {
 			s.reclaim()
 		}
 	}
-	if s.grantsLeft <= 0 {
+	s.placing = false
+	if clear(s.firstFit); s.grantsLeft <= 0 {
 		return
 	}
 	for _, h := range s.freedHosts {
-		h.isFreed = false
+		h.freedAt = 0
 	}
 	s.freedHosts = s.freedHosts[:0]
 	s.anywhere.copyOf(s.open) // only a limit has kept these from starting
@@ -75,25 +80,36 @@ func (s *Scheduler) regate(h *host) {
 }
 
 func (s *Scheduler) reopen(h *host) {
-	if !h.isFreed {
-		h.isFreed, s.freedHosts = true, append(s.freedHosts, h)
+	if h.freedAt == 0 {
+		s.freedHosts = append(s.freedHosts, h)
+		h.freedAt = int32(len(s.freedHosts))
+	} else if s.placing {
+		for slot, at := range s.firstFit {
+			s.firstFit[slot] = min(at, h.freedAt-1)
+		}
 	}
 	s.addFitting(&s.open, h.open)
 	s.open.addAll(s.groups)
 	s.again = true
 }
 
-// closeMisfits spares the search for each class that no longer fits, where that is cheap to see.
+// closeMisfits closes the classes that no longer fit on any freed host, which spares a search for each.
+// Room only shrinks between calls of reopen, so a class passes each host once.
 func (s *Scheduler) closeMisfits() {
-	if len(s.freedHosts) > fewFreed {
-		return
+	s.mask.copyOf(s.open)
+	s.mask.removeAll(s.anywhere)
+	s.mask.removeAll(s.groups)
+	for slot := range s.mask.all() {
+		n, plain, at := s.needs[slot], s.plain.has(slot), s.firstFit[slot]
+		for ; int(at) < len(s.freedHosts); at++ {
+			if h := s.freedHosts[at]; h.open.holds(n) && (plain && h.plain && h.tier == 0 || s.refuses(s.bySlot[slot], h, false) == admitted) {
+				break
+			}
+		}
+		if s.firstFit[slot] = at; int(at) == len(s.freedHosts) {
+			s.open.remove(slot)
+		}
 	}
-	s.mask.copyOf(s.anywhere)
-	s.mask.addAll(s.groups)
-	for _, h := range s.freedHosts {
-		s.addFitting(&s.mask, h.open)
-	}
-	s.open.keepOnly(s.mask)
 }
 
 // serveInOrder gives open room to the most deserving lanes that fit, having held room for those that they pass.
@@ -152,8 +168,9 @@ func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 		s.release(own)
 	}
 	for _, p := range plan {
-		if s.regate(p.host); p.host.tier > 0 && len(p.demand.class.shape.Named) > 0 || p.host.large {
-			s.reopen(p.host) // less of it may be kept now
+		before := p.host.unkept
+		if s.regate(p.host); p.host.unkept.cpu > before.cpu || p.host.unkept.memory > before.memory {
+			s.reopen(p.host)
 		}
 	}
 	s.grantsLeft -= len(plan)
@@ -171,11 +188,11 @@ func (s *Scheduler) grant(p placement) {
 	task := d.job.Asks[d.ask].Pending[0].First
 	tries := d.job.Tries[task]
 	tries.Attempts++
-	devices, _ := h.room.Fit(d.class.shape)
-	container := &model.Container{
+	s.grants = append(s.grants, model.Container{
 		ID: s.ledger.LastContainer + 1, Job: d.job.ID, Ask: d.ask, Task: task, Tries: tries,
-		Node: h.ID, Keeper: h.Keeper, Devices: devices, Granted: s.now, Guest: p.guest,
-	}
+		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest,
+	})
+	container := &s.grants[len(s.grants)-1]
 	s.Record(ledger.Change{Grant: container})
 	s.addRun(h, d, container)
 }

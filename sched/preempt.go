@@ -81,7 +81,7 @@ func (s *Scheduler) mayEvict(l *lane, h *host, r *run) bool {
 	if r.guest && s.intrudes(r.class, h) && s.needsScarce(l.class) {
 		return true
 	}
-	claimant, victim := diverge(l.user, r.job.user)
+	claimant, victim := diverge(l.user, r.user)
 	if claimant == nil || claimant.fulfilled(claimant.shift) >= 1 {
 		return false
 	}
@@ -89,7 +89,7 @@ func (s *Scheduler) mayEvict(l *lane, h *host, r *run) bool {
 	after := slices.Clone(claimant.shift)
 	after.add(l.class.size, 1)
 	modest := claimant.fulfilled(after) <= 1
-	for a := r.job.user.parent; a != victim.parent; a = a.parent {
+	for a := r.user.parent; a != victim.parent; a = a.parent {
 		copy(after, a.shift)
 		if after.add(r.class.size, -1); a.fulfilled(a.shift) <= 1 || !modest && a.fulfilled(after) < 1 {
 			return false
@@ -138,7 +138,7 @@ func (s *Scheduler) victimsOn(h *host, p *part, allowed func(*run) bool) (victim
 	var candidates []*run
 	for i := range h.runs {
 		if r := &h.runs[i]; r.stopping {
-			room.Release(r.class.shape, r.devices)
+			s.releaseIn(room, r)
 		} else if r.class.preemptible {
 			candidates = append(candidates, r)
 		}
@@ -146,11 +146,11 @@ func (s *Scheduler) victimsOn(h *host, p *part, allowed func(*run) bool) (victim
 	slices.SortFunc(candidates, func(a, b *run) int { return cmp.Compare(b.id, a.id) })
 	// While they are chosen the victims count as gone from their queues, since that decides who else may be taken.
 	choose := func(r *run, sign int64) {
-		r.job.user.addShift(r.class.size, -sign)
+		r.user.addShift(r.class.size, -sign)
 		if sign > 0 {
-			room.Release(r.class.shape, r.devices)
+			s.releaseIn(room, r)
 		} else {
-			room.Book(r.class.shape, r.devices)
+			room.Book(r.class.shape, s.devicesOf(r))
 		}
 	}
 	for enough = p.fitsIn(room); !enough; {
@@ -180,7 +180,7 @@ func (s *Scheduler) victimsOn(h *host, p *part, allowed func(*run) bool) (victim
 	needed := victims[:0:0]
 	for _, r := range victims {
 		if choose(r, -1); enough && !p.fitsIn(room) {
-			room.Release(r.class.shape, r.devices)
+			s.releaseIn(room, r)
 			needed = append(needed, r)
 		}
 	}

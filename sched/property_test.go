@@ -37,13 +37,6 @@ func (w *world) rarely(words ...string) string {
 	return pick(w, append(make([]string, 4*len(words)), words...)...)
 }
 
-func sortedValues[K ~uint64, V any](m map[K]V) (values []V) {
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		values = append(values, m[key])
-	}
-	return values
-}
-
 // Every one of the settings has these queues and limits, which checkLimits knows.
 const (
 	queues = "resources: {licence: 3}, queues: {lab: {guarantee: 50%, queues: {a: {guarantee: 30%, weight: 2}, b: {limit: cpus=6, user_limit: cpus=4}}}, c: {guarantee: cpus=4}}"
@@ -91,7 +84,7 @@ func (w *world) exit(container *model.Container, cause model.Cause) {
 
 func (w *world) step() {
 	l := w.Ledger()
-	host, jobs, containers := pick(w, l.Members()...), sortedValues(l.Jobs), sortedValues(l.Containers)
+	host, jobs, containers := pick(w, l.Members()...), slices.Collect(l.Jobs.All()), slices.Collect(l.Containers.All())
 	switch roll := w.random.IntN(100); {
 	case roll < 25:
 		_, _ = w.Submit(w.newJob(), []byte(pick(w, "", "one", "two")), []byte("A=1\x00")) // some are rightly refused
@@ -158,7 +151,7 @@ func (w *world) commit() {
 	for _, change := range changes {
 		if change.Grant != nil {
 			w.trace = append(w.trace, fmt.Sprint(*change.Grant))
-		} else if c := w.Ledger().Containers[change.Evict]; c != nil && !w.Ledger().Jobs[c.Job].Spec.Preemptible {
+		} else if c := w.Ledger().Containers.Get(change.Evict); c != nil && !w.Ledger().Jobs.Get(c.Job).Spec.Preemptible {
 			w.t.Fatalf("job %d is evicted though it is not preemptible", c.Job)
 		}
 	}
@@ -167,7 +160,7 @@ func (w *world) commit() {
 	if err := errors.Join(searchErr, w.replica.ApplyBatch(0, &batch), w.replica.Audit(), w.Audit(), w.checkNodes(), w.checkLimits()); err != nil {
 		w.t.Fatal(err)
 	}
-	if !reflect.DeepEqual(w.replica.Containers, w.Ledger().Containers) || len(w.replica.Jobs) != len(w.Ledger().Jobs) {
+	if !reflect.DeepEqual(slices.Collect(w.replica.Containers.All()), slices.Collect(w.Ledger().Containers.All())) || w.replica.Jobs.Len() != w.Ledger().Jobs.Len() {
 		w.t.Fatal("the replica differs from the working copy")
 	}
 }
@@ -187,7 +180,7 @@ func (w *world) checkNodes() error {
 			for _, slot := range container.Devices[model.SlotDevice] {
 				devices[slot] += model.Whole
 			}
-			if host.Offer.Accept != "" && l.Jobs[container.Job].Owner.Name == "bob" {
+			if host.Offer.Accept != "" && l.Jobs.Get(container.Job).Owner.Name == "bob" {
 				return fmt.Errorf("node %d runs a job that its owner does not accept", host.ID)
 			}
 		}
@@ -201,8 +194,8 @@ func (w *world) checkNodes() error {
 
 func (w *world) checkLimits() error {
 	l, used := w.Ledger(), map[string]model.Milli{}
-	for _, container := range l.Containers {
-		job := l.Jobs[container.Job]
+	for container := range l.Containers.All() {
+		job := l.Jobs.Get(container.Job)
 		if used["licence"] += job.Asks[0].Shared["licence"]; job.Spec.Queue == "b" {
 			used["b"] += l.Shape(container).CPU
 			used[job.Owner.Name] += l.Shape(container).CPU
@@ -224,20 +217,20 @@ func (w *world) healAndFinish() {
 		w.setReachable(host.ID, true)
 		w.Drain(host.ID, model.Drain{})
 	}
-	for _, job := range sortedValues(l.Jobs) {
+	for _, job := range slices.Collect(l.Jobs.All()) {
 		w.Hold(job, "", false)
 	}
 	last := l.LastJob
-	for round := 0; len(l.Jobs) > 0 && sortedValues(l.Jobs)[0].ID <= last; round++ {
-		if oldest := sortedValues(l.Jobs)[0]; round == 20_000 {
+	for round := 0; l.Jobs.Len() > 0 && slices.Collect(l.Jobs.All())[0].ID <= last; round++ {
+		if oldest := slices.Collect(l.Jobs.All())[0]; round == 20_000 {
 			w.t.Fatalf("job %d never ends: %+v", oldest.ID, w.Explain(oldest.ID))
 		}
-		if len(l.Jobs) == 0 || sortedValues(l.Jobs)[len(l.Jobs)-1].Tasks.Pending() == 0 || l.LastJob == last {
+		if l.Jobs.Len() == 0 || slices.Collect(l.Jobs.All())[l.Jobs.Len()-1].Tasks.Pending() == 0 || l.LastJob == last {
 			must(w.Submit(parseJob([]string{"user=stream", "cpus=0.5", pick(w, "queue=a", "queue=b")}), nil, nil))
 		}
 		w.SetReadings(pick(w, l.Members()...).ID, nil)
-		if w.pass(time.Second); len(l.Containers) > 0 {
-			w.exit(sortedValues(l.Containers)[0], model.CauseExit)
+		if w.pass(time.Second); l.Containers.Len() > 0 {
+			w.exit(slices.Collect(l.Containers.All())[0], model.CauseExit)
 		}
 		w.commit()
 	}

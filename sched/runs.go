@@ -11,12 +11,24 @@ import (
 type run struct {
 	id model.ContainerID
 	// due is when it should end. Once past that, it is taken to need as long again as it is late.
-	due, started    model.Time
-	class           *class
-	job             *job
-	devices         model.Devices
-	guest, stopping bool
-	evicted         bool
+	due, started model.Time
+	class        *class
+	// The job has the next two as well, but most exits then need not fetch it from memory.
+	job                      *job
+	user                     *account
+	habit                    *habit
+	guest, stopping, evicted bool
+	hasDevices               bool
+}
+
+// releaseIn gives a run's resources back to a trial room.
+func (s *Scheduler) releaseIn(room *model.Room, r *run) { room.Release(r.class.shape, s.devicesOf(r)) }
+
+func (s *Scheduler) devicesOf(r *run) model.Devices {
+	if !r.hasDevices {
+		return nil
+	}
+	return s.ledger.Containers.Get(r.id).Devices
 }
 
 // isLeaving reports whether a hold can count on the run's room at once.
@@ -24,7 +36,7 @@ func (r *run) isLeaving() bool { return r.guest || r.stopping }
 
 func (s *Scheduler) addRun(h *host, d *demand, container *model.Container) {
 	r := run{
-		id: container.ID, started: container.Granted, class: d.class, job: d.job, devices: container.Devices,
+		id: container.ID, started: container.Granted, class: d.class, job: d.job, user: d.job.user, habit: d.job.habit, hasDevices: container.Devices != nil,
 		guest: container.Guest && d.class.preemptible, stopping: container.Stopping, evicted: container.Evicted,
 	}
 	if r.due = r.started + limitOf(&d.job.Spec); r.due == r.started {
@@ -54,7 +66,7 @@ func (s *Scheduler) removeRun(h *host, id model.ContainerID) run {
 	r := h.runs[at]
 	h.runs = slices.Delete(h.runs, at, at+1)
 	s.tally(h, &r, -1)
-	s.charge(r.job.user, r.class.size, -1)
+	s.charge(r.user, r.class.size, -1)
 	return r
 }
 
@@ -68,7 +80,7 @@ func (s *Scheduler) tally(h *host, r *run, sign int) {
 		s.reclaimable = true
 	}
 	if r.evicted {
-		r.job.user.addShift(r.class.size, int64(-sign))
+		r.user.addShift(r.class.size, int64(-sign))
 	}
 }
 

@@ -14,11 +14,15 @@ type scarcity struct {
 	large bool
 	// tier orders nodes for placement; an ordinary one has zero.
 	tier int
+	// unkept is the free room that those who do not need the node may have.
+	unkept need
 }
 
 const (
 	tierLarge = 1 << iota
 	tierRare
+	// tierKept is added in the index, for the entry that includes the kept room.
+	tierKept
 )
 
 func (s *Scheduler) findScarce() {
@@ -50,21 +54,20 @@ func (s *Scheduler) findScarce() {
 	}
 }
 
-// lowestTier spares a class that needs a rare resource the walk over the nodes that have none.
-func (s *Scheduler) lowestTier(c *class) int {
+func (s *Scheduler) needsRare(c *class) bool {
 	for name := range c.shape.Named {
 		if !slices.Contains(s.common, name) {
-			return tierRare
+			return true
 		}
 	}
-	return 0
+	return false
 }
 
 // needsScarce reports whether the ordinary nodes that are up could not run c.
 func (s *Scheduler) needsScarce(c *class) bool {
 	if c.homedVersion != s.version {
 		c.homedVersion = s.version
-		c.homed = s.lowestTier(c) == 0 && s.fitsEmpty(c, func(h *host) bool { return h.tier == 0 && h.usable && !h.Drain.On })
+		c.homed = !s.needsRare(c) && s.fitsEmpty(c, func(h *host) bool { return h.tier == 0 && h.usable && !h.Drain.On })
 	}
 	return !c.homed
 }
@@ -74,12 +77,13 @@ func (s *Scheduler) intrudes(c *class, h *host) bool {
 	return h.tier > 0 && s.policy.KeepScarce && c.rankOn(h) <= 0 && (c.near == nil || s.localityOf(c.near, h) != onNode) && !s.needsScarce(c)
 }
 
-// encroaches reports whether c would leave too little of h for the tasks that need it:
-// a CPU with its part of the memory for each free unit of a rare resource, and on a large node half the memory.
+// encroaches reports whether c would leave too little of h for the tasks that need it.
 func (s *Scheduler) encroaches(c *class, h *host) bool {
-	if !s.intrudes(c, h) {
-		return false
-	}
+	return h.tier > 0 && !h.unkept.holds(c.need()) && s.intrudes(c, h)
+}
+
+// findUnkept keeps a CPU with its part of the memory for each free unit of a rare resource, and on a large node half the memory.
+func (h *host) findUnkept() {
 	capacity := &h.Offer.Capacity
 	var kept need
 	for _, name := range h.rare {
@@ -90,5 +94,10 @@ func (s *Scheduler) encroaches(c *class, h *host) bool {
 	if h.large && h.room.Memory >= capacity.Memory/2 {
 		kept = need{max(kept.cpu, min(model.Whole, capacity.CPU/2)), capacity.Memory / 2}
 	}
-	return !need{h.room.CPU - kept.cpu, h.room.Memory - kept.memory}.holds(c.need())
+	h.unkept = need{h.room.CPU - kept.cpu, h.room.Memory - kept.memory}
+}
+
+// mayUseKept reports whether c gets the kept room of some scarce node.
+func (s *Scheduler) mayUseKept(c *class) bool {
+	return !s.policy.KeepScarce || c.preemptible || c.near != nil || slices.ContainsFunc(c.verdicts, func(v verdict) bool { return v.rank > 0 }) || s.needsScarce(c)
 }

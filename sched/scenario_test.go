@@ -101,9 +101,9 @@ func (s *scenario) decide() {
 	for _, change := range s.Changes() {
 		if c := change.Grant; c != nil {
 			s.sayf("%s", strings.TrimSuffix(fmt.Sprintf("start %d.%d on %s, attempt %d %v", c.Job, c.Task, l.Nodes[c.Node].Offer.Name, c.Tries.Attempts, c.Devices), " map[]"))
-		} else if c := l.Containers[change.Stop]; c != nil {
+		} else if c := l.Containers.Get(change.Stop); c != nil {
 			s.sayf("stop %d.%d", c.Job, c.Task)
-		} else if c := l.Containers[change.Evict]; c != nil {
+		} else if c := l.Containers.Get(change.Evict); c != nil {
 			s.sayf("evict %d.%d", c.Job, c.Task)
 		} else if job := l.Job(change.Finish); job != nil && job.State() == model.Failed {
 			s.sayf("job %d failed at task %d: %s %s", job.ID, job.Failure.Task, job.Failure.Ending.Cause, job.Failure.Ending.Detail)
@@ -224,5 +224,5 @@ func (s *scenario) target(text string) (job *model.Job, tasks model.TaskSet) {
 	if hasTasks {
 		tasks = must(model.ParseSpans(list))
 	}
-	return s.Ledger().Jobs[model.JobID(must(strconv.Atoi(id)))], tasks
+	return s.Ledger().Jobs.Get(model.JobID(must(strconv.Atoi(id)))), tasks
 }

@@ -9,8 +9,6 @@ package sched
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -31,6 +29,9 @@ type Scheduler struct {
 	ledger  *ledger.Ledger
 	now     model.Time
 	changes []ledger.Change
+	// grants and ends are what the changes point to.
+	grants []model.Container
+	ends   []ledger.End
 	// links and habits outlive a rebuild, since the ledger cannot tell them.
 	links  map[model.NodeID]*link
 	habits map[string]*habits
@@ -69,8 +70,7 @@ func (s *Scheduler) build(past model.Past) {
 	s.openFleet()
 	s.openBooks(past)
 	s.survey()
-	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
-		record := s.ledger.Jobs[id]
+	for record := range s.ledger.Jobs.All() {
 		s.track(record, min(record.Submitted, s.now))
 	}
 }
@@ -99,7 +99,7 @@ func (s *Scheduler) Ledger() *ledger.Ledger { return s.ledger }
 // Changes returns what was decided since the last call. It is good until the next decision.
 func (s *Scheduler) Changes() []ledger.Change {
 	changes := s.changes
-	s.changes = changes[:0]
+	s.changes, s.grants, s.ends = changes[:0], s.grants[:0], s.ends[:0]
 	return changes
 }
 

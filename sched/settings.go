@@ -27,10 +27,10 @@ func (s *Scheduler) Configure(settings model.Settings) error {
 		s.survey() // the grace period moves the deadlines of drains
 		return nil
 	}
-	for _, id := range slices.Sorted(maps.Keys(s.ledger.Jobs)) {
-		if record := s.ledger.Jobs[id]; record.Tasks.Running == 0 {
+	for record := range s.ledger.Jobs.All() {
+		if record.Tasks.Running == 0 {
 			if asks := slices.Clone(record.Asks); divide(asks, policy) {
-				s.Record(editOf(id, record.Spec, asks))
+				s.Record(editOf(record.ID, record.Spec, asks))
 			}
 		}
 	}

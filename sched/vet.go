@@ -74,7 +74,7 @@ func (s *Scheduler) Edit(edited *model.Job) {
 
 // CheckEdit checks a changed clone of a live job, and sorts its resources.
 func (s *Scheduler) CheckEdit(edited *model.Job) error {
-	job := s.ledger.Jobs[edited.ID]
+	job := s.ledger.Jobs.Get(edited.ID)
 	if edited.Spec.Workdir != job.Spec.Workdir {
 		edited.PassedOver = nil
 	}

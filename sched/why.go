@@ -133,7 +133,7 @@ func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
 	case refusedOwner:
 		return "its owner's policy does not accept the job"
 	case refusedSize:
-		return "too small: " + lackIn(h.empty, c.shape)
+		return "too small: " + lackIn(&h.empty, c.shape)
 	case refusedAway:
 		if h.State == model.NodeReady {
 			return "unreachable"
@@ -172,7 +172,7 @@ func lackIn(room *model.Room, shape model.Resources) string {
 		return "too little memory"
 	}
 	for _, name := range slices.Sorted(maps.Keys(shape.Named)) {
-		if _, fits := room.Fit(model.Resources{Named: map[string]model.Milli{name: shape.Named[name]}}); !fits {
+		if !room.Fits(model.Resources{Named: map[string]model.Milli{name: shape.Named[name]}}) {
 			return "too little " + name
 		}
 	}
@@ -258,7 +258,7 @@ func (s *Scheduler) explainOrder(d *demand, e *Explanation) (work float64) {
 	ownWork := work
 	for a := user; a.parent != nil; a = a.parent {
 		for _, rival := range a.parent.waiting {
-			other, first := rival.account, rival.compare(a.standing) < 0
+			other, first := a.parent.seats[rival.seat], rival.compare(a.standing) < 0
 			if other.isUser && s.policy.Order == model.OrderArrival {
 				first = other.lanes[0].job < d.job.ID
 			}

@@ -38,13 +38,14 @@ func TestUsersAreKeptApart(t *testing.T) {
 	id := as(alice, 0, "", args("submit --env SECRET=swordfish", shell("echo $COVEY_TOKEN >$TMPDIR/token; echo $TMPDIR >>tmpdir; sleep 600")...)...)
 	tmpdir := c.AwaitLines("tmpdir", 1)[0]
 
-	for _, verb := range []string{"show", "status", "logs", "wait", "cancel", "release"} {
+	for _, verb := range []string{"show", "status", "logs", "wait", "cancel", "hold", "release", "why"} {
 		as(bob, 1, "belongs to another user", verb, id)
 	}
+	as(bob, 1, "belongs to another user", "edit", id, "--priority", "1")
 	as(bob, 1, "matches", "cancel", "--user", alice)
 	expectEqual(t, "bob's list", as(bob, 0, "", "jobs", "--json"), "[]")
 	as(bob, 1, "denied", args("run -- cat "+tmpdir+"/token")...)
-	for _, adminOnly := range []string{"invite", "token create --admin", "token create --user root", "remove n1", "backup -", "apply " + c.Write("s.yaml", "lease: 9s")} {
+	for _, adminOnly := range []string{"invite", "token create --admin", "token create --user root", "remove n1", "drain n1", "resume n1", "backup -", "apply " + c.Write("s.yaml", "lease: 9s")} {
 		as(bob, 1, "only an admin", args(adminOnly)...)
 	}
 	as(bob, 1, "only root", "down")

@@ -83,7 +83,7 @@ func (l *Leader) ordersFor(s *session) *wire.Orders {
 }
 
 func (l *Leader) orderStart(s *session, container *model.Container) {
-	job, cluster := l.working.Jobs[container.Job], &l.working.Cluster
+	job, cluster := l.working.Jobs.Get(container.Job), &l.working.Cluster
 	if !l.told[job.ID][s] {
 		if l.told[job.ID] == nil {
 			l.told[job.ID] = map[*session]bool{}
@@ -105,7 +105,7 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 }
 
 func (l *Leader) orderStop(id model.ContainerID) {
-	if container := l.working.Containers[id]; container != nil && l.sessions[container.Node] != nil {
+	if container := l.working.Containers.Get(id); container != nil && l.sessions[container.Node] != nil {
 		orders := l.ordersFor(l.sessions[container.Node])
 		orders.Stop = append(orders.Stop, id)
 	}

@@ -39,7 +39,7 @@ func (l *Leader) assumeLeases() {
 			l.leases[keeperID{host.ID, host.Keeper}] = new(longest)
 		}
 	}
-	for _, container := range l.working.Containers {
+	for container := range l.working.Containers.All() {
 		l.leases[keeperID{container.Node, container.Keeper}] = new(longest)
 	}
 }

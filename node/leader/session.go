@@ -154,7 +154,7 @@ func (l *Leader) reconcile(s *session, holdings *wire.Holdings) (kill []model.Co
 			l.orderStart(s, container)
 		}
 	}
-	return slices.DeleteFunc(holdings.Running, func(id model.ContainerID) bool { return l.working.Containers[id] != nil })
+	return slices.DeleteFunc(holdings.Running, func(id model.ContainerID) bool { return l.working.Containers.Get(id) != nil })
 }
 
 func (l *Leader) hearReport(s *session, report *wire.Report) {

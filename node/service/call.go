@@ -54,11 +54,11 @@ func (c *Call) caller(l *ledger.Ledger) (Caller, error) {
 	}
 	switch token.Kind {
 	case api.ContainerToken:
-		container := l.Containers[trust.ContainerOf(&l.Cluster.Secrets, token)]
+		container := l.Containers.Get(trust.ContainerOf(&l.Cluster.Secrets, token))
 		if container == nil {
 			return Caller{}, model.Errorf(model.Unauthenticated, "the token's task has ended, or was never in this cluster; unset COVEY_TOKEN")
 		}
-		return Caller{User: l.Jobs[container.Job].Owner, Delegate: true}, nil
+		return Caller{User: l.Jobs.Get(container.Job).Owner, Delegate: true}, nil
 	case api.Invitation:
 		return Caller{}, model.Errorf(model.Unauthenticated, "that is an invitation for a node; `covey token create` makes a token for a user")
 	default:

@@ -97,14 +97,14 @@ func changeJobs(c *Call, kind string, targets []Target, prepare changer) ([]api.
 	_, err = once(c, kind, func(t leader.Turn, caller Caller) (_ uint64, err error) {
 		changes := make([]func(), len(targets))
 		for i, target := range targets {
-			if job := t.Ledger().Jobs[target.Job]; job != nil {
+			if job := t.Ledger().Jobs.Get(target.Job); job != nil {
 				if changes[i], err = prepare(t, caller, job, target); err != nil {
 					return 0, err
 				}
 			}
 		}
 		for i, target := range targets {
-			if t.Ledger().Jobs[target.Job] != nil { // it may be named twice
+			if t.Ledger().Jobs.Get(target.Job) != nil { // it may be named twice
 				changes[i]()
 			}
 		}

@@ -101,7 +101,7 @@ func Jobs(c *Call, query api.JobQuery) ([]api.Job, error) {
 				consider(job.ID, job.Owner, job.Name, job.State)
 			}
 		}
-		for _, job := range l.Jobs {
+		for job := range l.Jobs.All() {
 			consider(job.ID, job.Owner, job.Spec.Name, job.State())
 		}
 		slices.Sort(matches)

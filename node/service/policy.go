@@ -48,7 +48,7 @@ func viewStanding(share sched.Share) api.Standing {
 func Why(c *Call, id model.JobID) (api.Why, error) {
 	why := api.Why{Job: id, Ahead: []api.Ahead{}, RuledOut: []api.RuledOut{}}
 	live, err := decide(c, func(t leader.Turn, caller Caller) (*api.Why, error) {
-		if t.Ledger().Jobs[id] == nil {
+		if t.Ledger().Jobs.Get(id) == nil {
 			return nil, nil
 		}
 		job, err := findJob(t.Ledger(), caller, id)

@@ -3,9 +3,13 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
 )
+
+// maxSpare bounds the ended containers that are kept to be used again.
+const maxSpare = 1024
 
 // ErrStale refuses a batch that was decided on a state other than the current one.
 var ErrStale = errors.New("the batch is not the next of the current epoch")
@@ -110,49 +114,57 @@ func (l *Ledger) submit(submit *Submit) error {
 		digest := model.DigestOf(content)
 		l.blobs[digest] = blob{content: content, users: l.blobs[digest].users}
 	}
-	l.LastJob, l.Jobs[job.ID] = job.ID, job.Clone()
+	l.LastJob = job.ID
+	l.Jobs.add(job.ID, job.Clone())
 	l.useBlobs(job, 1)
 	return nil
 }
 
 func (l *Ledger) grant(container model.Container) error {
-	job, host := l.Jobs[container.Job], l.Nodes[container.Node]
+	job, host := l.Jobs.Get(container.Job), l.Nodes[container.Node]
 	if job == nil || host == nil || container.ID <= l.LastContainer ||
 		container.Ask < 0 || container.Ask >= len(job.Asks) || !job.Asks[container.Ask].Pending.Has(container.Task) {
 		return fmt.Errorf("container %d is not new, or not for a pending task on a known node", container.ID)
 	}
 	ask := &job.Asks[container.Ask]
-	if _, fits := host.Room.Fit(ask.Shape); !fits {
+	if !host.Room.Fits(ask.Shape) {
 		return fmt.Errorf("container %d does not fit on node %d", container.ID, host.ID)
 	}
-	ask.Pending.Cut(container.Task, container.Task)
+	ask.Pending.Take(container.Task)
 	delete(job.Tries, container.Task)
 	job.Tasks.Running++
 	if job.Started == 0 {
 		job.Started = container.Granted
 	}
-	put(&job.Hosts, host.ID, job.Hosts[host.ID])
+	if l.History != nil {
+		put(&job.Hosts, host.ID, job.Hosts[host.ID])
+	}
 	l.LastContainer = container.ID
-	l.indexContainer(container)
+	l.indexContainer(container, job, host)
 	return nil
 }
 
 func (l *Ledger) end(at model.Time, end *End) error {
 	exit := &end.Exit
-	container := l.Containers[exit.Container]
+	container := l.Containers.Get(exit.Container)
 	if container == nil || container.Job != end.Job {
 		return fmt.Errorf("container %d of job %d cannot end: it does not exist", exit.Container, end.Job)
 	}
-	job, host := l.Jobs[container.Job], l.Nodes[container.Node]
-	host.Room.Release(l.Shape(container), container.Devices)
-	delete(host.containers, container.ID)
-	delete(l.byJob[job.ID], container.ID)
-	delete(l.Containers, container.ID)
+	job, host := l.Jobs.Get(container.Job), l.Nodes[container.Node]
+	host.Room.Release(job.Asks[container.Ask].Shape, container.Devices)
+	place := slices.Index(host.containers, container.ID)
+	host.containers = slices.Delete(host.containers, place, place+1)
+	l.Containers.remove(container.ID)
+	if len(l.spare) < maxSpare {
+		l.spare = append(l.spare, container)
+	}
 
 	job.Tasks.Running--
-	job.Hosts[host.ID] = max(job.Hosts[host.ID], exit.LogEnd)
-	job.Usage.CPUTime += exit.Usage.CPUTime
-	job.Usage.PeakMemory = max(job.Usage.PeakMemory, exit.Usage.PeakMemory)
+	if l.History != nil {
+		job.Hosts[host.ID] = max(job.Hosts[host.ID], exit.LogEnd)
+		job.Usage.CPUTime += exit.Usage.CPUTime
+		job.Usage.PeakMemory = max(job.Usage.PeakMemory, exit.Usage.PeakMemory)
+	}
 	if exit.Ending.Cause == model.CausePassedOver {
 		put(&job.PassedOver, host.ID, exit.Ending.Detail)
 	}
@@ -193,7 +205,7 @@ func settle(job *model.Job, lowest model.Task, count int64, ending model.Ending)
 }
 
 func (l *Ledger) stop(id model.ContainerID, evicted bool) error {
-	container := l.Containers[id]
+	container := l.Containers.Get(id)
 	if container == nil {
 		return fmt.Errorf("container %d cannot stop: it does not exist", id)
 	}
@@ -202,7 +214,7 @@ func (l *Ledger) stop(id model.ContainerID, evicted bool) error {
 }
 
 func (l *Ledger) drop(drop *Drop) error {
-	job := l.Jobs[drop.Job]
+	job := l.Jobs.Get(drop.Job)
 	if job == nil {
 		return fmt.Errorf("job %d cannot drop tasks: it is not live", drop.Job)
 	}
@@ -220,7 +232,7 @@ func (l *Ledger) drop(drop *Drop) error {
 }
 
 func (l *Ledger) mark(mark *Mark) error {
-	job := l.Jobs[mark.Job]
+	job := l.Jobs.Get(mark.Job)
 	if job == nil {
 		return fmt.Errorf("job %d cannot be marked: it is not live", mark.Job)
 	}
@@ -229,7 +241,7 @@ func (l *Ledger) mark(mark *Mark) error {
 }
 
 func (l *Ledger) edit(edit *Edit) error {
-	job := l.Jobs[edit.Job]
+	job := l.Jobs.Get(edit.Job)
 	if job == nil || len(edit.Asks) != len(job.Asks) || edit.Spec.Script != job.Spec.Script || edit.Spec.Environment != job.Spec.Environment {
 		return fmt.Errorf("job %d cannot be edited: it is not live, or would become another job", edit.Job)
 	}
@@ -250,14 +262,13 @@ func (l *Ledger) edit(edit *Edit) error {
 }
 
 func (l *Ledger) finish(at model.Time, id model.JobID) error {
-	job := l.Jobs[id]
+	job := l.Jobs.Get(id)
 	if job == nil || job.Tasks.Running > 0 || job.Tasks.Pending() > 0 {
 		return fmt.Errorf("job %d cannot finish: it is not live, or has tasks left", id)
 	}
 	l.useBlobs(job, -1)
-	delete(l.Jobs, id)
-	delete(l.byJob, id)
-	job.Ended, job.Tries = at, nil
+	l.Jobs.remove(id)
+	job.Ended, job.Tries, job.Granted = at, nil, nil
 	job.Spec.Script, job.Spec.Environment = "", ""
 	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history
 	if l.History != nil {

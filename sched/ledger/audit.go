@@ -13,7 +13,7 @@ func (l *Ledger) Audit() error {
 	for _, host := range l.Nodes {
 		faults = append(faults, l.auditHost(host))
 	}
-	for _, job := range l.Jobs {
+	for job := range l.Jobs.All() {
 		faults = append(faults, l.auditJob(job))
 	}
 	return errors.Join(faults...)

@@ -12,17 +12,18 @@ import (
 // Ledger holds a cluster's live state. Callers read its fields and never write them.
 type Ledger struct {
 	Head
-	Nodes       map[model.NodeID]*Host
-	Jobs        map[model.JobID]*model.Job
-	Containers  map[model.ContainerID]*model.Container
+	Nodes map[model.NodeID]*Host
+	Jobs  Table[model.JobID, model.Job]
+	// A container that has ended must not be read after the next grant, which uses its memory again.
+	Containers  Table[model.ContainerID, model.Container]
 	Credentials map[model.Digest]model.Credential
-	// History is nil in a working copy.
+	// History is nil in a working copy, which also keeps no track of where jobs have run and what they used.
 	History *History
 
 	blobs    map[model.Digest]blob
 	requests requests
+	spare    []*model.Container
 	byKey    map[model.Key]model.NodeID
-	byJob    map[model.JobID]containerSet
 }
 
 // Head is the ledger's counters and cluster-wide values.
@@ -43,12 +44,10 @@ type Head struct {
 
 // Host is a node with what it runs.
 type Host struct {
+	Room       model.Room
+	containers []model.ContainerID
 	model.Node
-	Room       *model.Room
-	containers containerSet
 }
-
-type containerSet map[model.ContainerID]struct{}
 
 type blob struct {
 	content []byte
@@ -59,14 +58,11 @@ type blob struct {
 func New() *Ledger {
 	return &Ledger{
 		Nodes:       map[model.NodeID]*Host{},
-		Jobs:        map[model.JobID]*model.Job{},
-		Containers:  map[model.ContainerID]*model.Container{},
 		Credentials: map[model.Digest]model.Credential{},
 		History:     newHistory(),
 		blobs:       map[model.Digest]blob{},
 		requests:    requests{outcomes: map[RequestID]uint64{}},
 		byKey:       map[model.Key]model.NodeID{},
-		byJob:       map[model.JobID]containerSet{},
 	}
 }
 
@@ -80,11 +76,11 @@ func (l *Ledger) WorkingCopy() *Ledger {
 	for _, host := range l.Nodes {
 		clone.indexNode(host.Node)
 	}
-	for id, job := range l.Jobs {
-		clone.Jobs[id] = job.Clone()
+	for job := range l.Jobs.All() {
+		clone.Jobs.add(job.ID, job.Clone())
 	}
-	for _, container := range l.Containers {
-		clone.indexContainer(*container)
+	for container := range l.Containers.All() {
+		clone.indexContainer(*container, clone.Jobs.Get(container.Job), clone.Nodes[container.Node])
 	}
 	return clone
 }
@@ -118,7 +114,7 @@ func (l *Ledger) MemberNamed(name string) *Host {
 
 // Job returns a live or remembered job, or nil.
 func (l *Ledger) Job(id model.JobID) *model.Job {
-	if job := l.Jobs[id]; job != nil || l.History == nil {
+	if job := l.Jobs.Get(id); job != nil || l.History == nil {
 		return job
 	}
 	if finished := l.History.jobs[id]; finished != nil {
@@ -131,20 +127,27 @@ func (l *Ledger) Job(id model.JobID) *model.Job {
 func (l *Ledger) OnNode(id model.NodeID) []*model.Container { return l.sorted(l.Nodes[id].containers) }
 
 // OfJob returns a job's containers, by id.
-func (l *Ledger) OfJob(id model.JobID) []*model.Container { return l.sorted(l.byJob[id]) }
+func (l *Ledger) OfJob(id model.JobID) []*model.Container {
+	if job := l.Jobs.Get(id); job != nil {
+		return l.sorted(job.Granted)
+	}
+	return nil
+}
 
 // Load returns the number of containers on the host.
 func (h *Host) Load() int { return len(h.containers) }
 
 // Shape returns what a container books.
 func (l *Ledger) Shape(container *model.Container) model.Resources {
-	return l.Jobs[container.Job].Asks[container.Ask].Shape
+	return l.Jobs.Get(container.Job).Asks[container.Ask].Shape
 }
 
-func (l *Ledger) sorted(set containerSet) []*model.Container {
-	containers := make([]*model.Container, 0, len(set))
-	for _, id := range slices.Sorted(maps.Keys(set)) {
-		containers = append(containers, l.Containers[id])
+func (l *Ledger) sorted(ids []model.ContainerID) []*model.Container {
+	containers := make([]*model.Container, 0, len(ids))
+	for _, id := range slices.Sorted(slices.Values(ids)) {
+		if container := l.Containers.Get(id); container != nil {
+			containers = append(containers, container)
+		}
 	}
 	return containers
 }
@@ -152,24 +155,31 @@ func (l *Ledger) sorted(set containerSet) []*model.Container {
 func (l *Ledger) indexNode(node model.Node) {
 	host := l.Nodes[node.ID]
 	if host == nil {
-		host = &Host{containers: containerSet{}}
+		host = &Host{}
 		l.Nodes[node.ID], l.byKey[node.Key] = host, node.ID
 	}
-	host.Node, host.Room = node, model.NewRoom(&node.Offer)
-	for id := range host.containers {
-		host.Room.Book(l.Shape(l.Containers[id]), l.Containers[id].Devices)
+	host.Node, host.Room = node, *model.NewRoom(&node.Offer)
+	for _, id := range host.containers {
+		host.Room.Book(l.Shape(l.Containers.Get(id)), l.Containers.Get(id).Devices)
 	}
 }
 
-func (l *Ledger) indexContainer(container model.Container) {
-	l.Containers[container.ID] = &container
-	host := l.Nodes[container.Node]
-	host.Room.Book(l.Shape(&container), container.Devices)
-	host.containers[container.ID] = struct{}{}
-	if l.byJob[container.Job] == nil {
-		l.byJob[container.Job] = containerSet{}
+func (l *Ledger) indexContainer(container model.Container, job *model.Job, host *Host) {
+	if job.Granted == nil {
+		job.Granted = make([]model.ContainerID, 0, min(job.Tasks.Total, 16))
+	} else if len(job.Granted) > 2*int(job.Tasks.Running)+16 {
+		job.Granted = slices.DeleteFunc(job.Granted, func(id model.ContainerID) bool { return l.Containers.Get(id) == nil })
 	}
-	l.byJob[container.Job][container.ID] = struct{}{}
+	var stored *model.Container
+	if last := len(l.spare) - 1; last >= 0 {
+		stored, l.spare = l.spare[last], l.spare[:last]
+	} else {
+		stored = new(model.Container)
+	}
+	*stored = container
+	l.Containers.add(container.ID, stored)
+	host.Room.Book(job.Asks[container.Ask].Shape, container.Devices)
+	host.containers, job.Granted = append(host.containers, container.ID), append(job.Granted, container.ID)
 }
 
 // useBlobs adds delta users to each of the job's blobs, and forgets those that nobody uses.

@@ -97,7 +97,7 @@ func TestImpossibleGrantsAreRefused(t *testing.T) {
 func TestBlobsLiveAsLongAsTheirJobs(t *testing.T) {
 	l := newLedger(t, model.DefaultSettings().Retention)
 	waiting := submit(t, l, 1)
-	digest := l.Jobs[waiting].Spec.Script
+	digest := l.Jobs.Get(waiting).Spec.Script
 	runJob(t, l, 1, 1)
 	if l.Blob(digest) == nil {
 		t.Fatal("the script went with the first of its two jobs")

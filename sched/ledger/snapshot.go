@@ -62,10 +62,10 @@ func (s *Snapshot) Write(w io.Writer) error {
 	for _, b := range l.blobs {
 		write(record{Blob: b.content})
 	}
-	for _, job := range l.Jobs {
+	for job := range l.Jobs.All() {
 		write(record{Job: job})
 	}
-	for _, container := range l.Containers {
+	for container := range l.Containers.All() {
 		write(record{Container: container})
 	}
 	for ids := range slices.Chunk(l.requests.order, 1024) {
@@ -124,11 +124,11 @@ func (l *Ledger) load(r *record) error {
 		l.indexNode(*r.Node)
 	case r.Blob != nil:
 		l.blobs[model.DigestOf(r.Blob)] = blob{content: r.Blob}
-	case r.Job != nil:
-		l.Jobs[r.Job.ID] = r.Job
+	case r.Job != nil && l.Jobs.Get(r.Job.ID) == nil:
+		l.Jobs.add(r.Job.ID, r.Job)
 		l.useBlobs(r.Job, 1)
-	case r.Container != nil && l.Jobs[r.Container.Job] != nil && l.Nodes[r.Container.Node] != nil:
-		l.indexContainer(*r.Container)
+	case r.Container != nil && l.Jobs.Get(r.Container.Job) != nil && l.Nodes[r.Container.Node] != nil:
+		l.indexContainer(*r.Container, l.Jobs.Get(r.Container.Job), l.Nodes[r.Container.Node])
 	case r.Requests != nil:
 		for _, request := range r.Requests {
 			l.requests.add(request)

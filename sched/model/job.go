@@ -73,16 +73,16 @@ func (s *Spec) BriefCommand() []string {
 
 // Ask is a wish for one container of a shape for each pending task. No task is in two asks.
 type Ask struct {
-	Shape Resources
+	Shape   Resources
+	Pending TaskSet
+	// Priority orders the asks of one job.
+	Priority int32
+	// Group, unless zero, ties asks together: all their tasks are granted at once or none is.
+	Group uint32
 	// Shared is what each container takes of the resources that are counted across the cluster.
 	Shared map[string]Milli
 	// PreferNodes are tried first, then their racks and PreferRacks.
 	PreferNodes, PreferRacks []string
-	// Priority orders the asks of one job.
-	Priority int32
-	// Group, unless zero, ties asks together: all their tasks are granted at once or none is.
-	Group   uint32
-	Pending TaskSet
 }
 
 // Resources returns the named resources of both kinds, in whole units.
@@ -115,31 +115,34 @@ type TaskEnding struct {
 
 // Job is one submission, however many tasks it has.
 type Job struct {
+	// The fields that each grant and exit reads come first, to share cache lines.
 	ID    JobID
-	Owner User
-	Spec  Spec
 	Asks  []Ask
+	Tasks Counts
 	// AtOnce, unless zero, bounds the tasks running at one time.
 	AtOnce int64
-
+	// Granted is the ledger's index of the job's containers, among which some may have ended.
+	Granted []ContainerID `msgpack:"-"`
+	// Tries has an entry for each pending task that was requeued.
+	Tries map[Task]Tries
+	// PassedOver says why nodes turned out to be unable to run this job.
+	PassedOver                map[NodeID]string
 	Submitted, Started, Ended Time
-	Tasks                     Counts
 	// Held says why no further task may start.
 	Held string
-	// Locked says that only an admin may release the job.
-	Locked bool
 	// Obstacle says why no member could run the pending tasks, even if all were up and empty.
-	Obstacle  string
+	Obstacle string
+
+	Owner User
+	Spec  Spec
+	// Locked says that only an admin may release the job.
+	Locked    bool
 	Cancelled bool
 	// Failure is that of the lowest failed task.
 	Failure *TaskEnding
 	// Tasks that end while pending have no result: Dropped ones were cancelled, and Stranded ones failed.
 	Dropped, Stranded TaskSet
-	// Tries has an entry for each pending task that was requeued.
-	Tries    map[Task]Tries
-	Requeues int64
-	// PassedOver says why nodes turned out to be unable to run this job.
-	PassedOver map[NodeID]string
+	Requeues          int64
 	// Hosts has every node that was granted a task, with the known length of the job's log there.
 	Hosts map[NodeID]int64
 	// LostOn has the nodes that lost an attempt, whose output has no known length: true if one was a task's last.
@@ -150,15 +153,21 @@ type Job struct {
 
 // Clone returns a copy that shares only what never changes.
 func (j *Job) Clone() *Job {
-	clone := *j
-	clone.Asks = slices.Clone(j.Asks)
-	for i := range clone.Asks {
-		clone.Asks[i].Pending = slices.Clone(j.Asks[i].Pending)
+	// Most jobs have one ask of one range, and a grant reads all three, so they are kept together.
+	block := &struct {
+		pending [1]Range
+		asks    [1]Ask
+		job     Job
+	}{job: *j}
+	clone := &block.job
+	clone.Granted, clone.Asks = nil, append(block.asks[:0], j.Asks...)
+	for i, storage := 0, block.pending[:0]; i < len(j.Asks); i, storage = i+1, nil {
+		clone.Asks[i].Pending = append(storage, j.Asks[i].Pending...)
 	}
 	clone.Dropped, clone.Stranded = slices.Clone(j.Dropped), slices.Clone(j.Stranded)
 	clone.Tries, clone.PassedOver = maps.Clone(j.Tries), maps.Clone(j.PassedOver)
 	clone.Hosts, clone.LostOn = maps.Clone(j.Hosts), maps.Clone(j.LostOn)
-	return &clone
+	return clone
 }
 
 // AllTasks returns the tasks that the job was submitted with.

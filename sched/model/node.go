@@ -56,11 +56,11 @@ type Drain struct {
 // Node is a member of the cluster. Its maps are never changed in place.
 type Node struct {
 	ID     NodeID
+	State  NodeState
+	Keeper Incarnation
+	Drain  Drain
 	Key    Key
 	Offer  Offer
-	Keeper Incarnation
-	State  NodeState
 	// Reason says why State is not NodeReady.
 	Reason string
-	Drain  Drain
 }

@@ -10,119 +10,162 @@ import (
 // SlotDevice is the key under which a container's Devices name its fixed slot.
 const SlotDevice = "slot"
 
-type device struct{ resource, name string }
-
 // Room is what is free on one node. It goes negative if a node comes back
 // smaller than what it runs.
 type Room struct {
 	CPU    Milli
 	Memory Bytes
-	offer  *Offer
-	// taken counts what is booked of each device, and under the empty name of each resource.
-	taken map[device]Milli
+	// layout is nil on a node with no named resources or slots. Otherwise it says what each of free stands for.
+	layout *layout
+	free   []Milli
 }
 
-// NewRoom returns the room on an empty node. The offer must not change while the room is used.
+type layout struct {
+	// stocks are followed in Room.free by their devices, and the slots come first of all.
+	stocks []stock
+	slots  []Resources
+}
+
+type stock struct {
+	name    string
+	at      int
+	devices []string
+}
+
+// NewRoom returns the room on an empty node.
 func NewRoom(offer *Offer) *Room {
-	return &Room{CPU: offer.Capacity.CPU, Memory: offer.Capacity.Memory, offer: offer}
+	room := &Room{CPU: offer.Capacity.CPU, Memory: offer.Capacity.Memory}
+	if len(offer.Slots)+len(offer.Capacity.Named) == 0 {
+		return room
+	}
+	room.layout, room.free = &layout{slots: offer.Slots}, slices.Repeat([]Milli{Whole}, len(offer.Slots))
+	for _, name := range slices.Sorted(maps.Keys(offer.Capacity.Named)) {
+		devices := offer.Devices[name]
+		room.layout.stocks = append(room.layout.stocks, stock{name: name, at: len(room.free), devices: devices})
+		room.free = append(append(room.free, offer.Capacity.Named[name]), slices.Repeat([]Milli{Whole}, len(devices))...)
+	}
+	return room
 }
 
 // Clone returns a copy for trying bookings out.
 func (r *Room) Clone() *Room {
 	clone := *r
-	clone.taken = maps.Clone(r.taken)
+	clone.free = slices.Clone(r.free)
 	return &clone
 }
 
-// Fit says whether shape fits, and on which devices.
-func (r *Room) Fit(shape Resources) (Devices, bool) {
-	if shape.CPU > r.CPU || shape.Memory > max(r.Memory, 0) {
-		return nil, false
+func (r *Room) stock(name string) *stock {
+	for i := 0; r.layout != nil && i < len(r.layout.stocks); i++ {
+		if r.layout.stocks[i].name == name {
+			return &r.layout.stocks[i]
+		}
 	}
-	var chosen Devices
-	if len(r.offer.Slots) > 0 {
-		slot := r.pickSlot(shape)
-		if slot == "" {
-			return nil, false
-		}
-		chosen = Devices{SlotDevice: {slot}}
-	}
-	if len(shape.Named) == 0 {
-		return chosen, true
-	}
-	for resource, amount := range shape.Named {
-		if amount > r.Free(resource) {
-			return nil, false
-		}
-		if r.offer.Devices[resource] == nil {
-			continue
-		}
-		names := r.pickDevices(resource, amount)
-		if names == nil {
-			return nil, false
-		}
-		if chosen == nil {
-			chosen = Devices{}
-		}
-		chosen[resource] = names
-	}
-	return chosen, true
+	return nil
 }
+
+func (r *Room) freeDevices(s *stock) []Milli { return r.free[s.at+1:][:len(s.devices)] }
 
 // Free returns what is left of a named resource.
 func (r *Room) Free(resource string) Milli {
-	return r.offer.Capacity.Named[resource] - r.taken[device{resource: resource}]
+	if s := r.stock(resource); s != nil {
+		return r.free[s.at]
+	}
+	return 0
 }
 
-func (r *Room) pickSlot(shape Resources) string {
-	for i, slot := range r.offer.Slots {
-		if name := strconv.Itoa(i + 1); shape.CPU <= slot.CPU && shape.Memory <= slot.Memory && r.taken[device{SlotDevice, name}] == 0 {
-			return name
+// Fits says whether shape fits.
+func (r *Room) Fits(shape Resources) bool {
+	if shape.CPU > r.CPU || shape.Memory > max(r.Memory, 0) {
+		return false
+	}
+	if r.layout == nil {
+		return len(shape.Named) == 0
+	}
+	if len(r.layout.slots) > 0 && r.pickSlot(shape) < 0 {
+		return false
+	}
+	for name, amount := range shape.Named {
+		s := r.stock(name)
+		if s == nil || amount > r.free[s.at] {
+			return false
+		}
+		var usable int64
+		for _, free := range r.freeDevices(s) {
+			if free >= min(amount, Whole) {
+				usable++
+			}
+		}
+		if s.devices != nil && (usable < amount.Ceil() || amount > Whole && amount%Whole != 0) {
+			return false
 		}
 	}
-	return ""
+	return true
 }
 
-// pickDevices prefers the fullest devices, which keeps others whole.
-func (r *Room) pickDevices(resource string, amount Milli) []string {
-	if amount > Whole && amount%Whole != 0 {
+func (r *Room) pickSlot(shape Resources) int {
+	for i, slot := range r.layout.slots {
+		if shape.CPU <= slot.CPU && shape.Memory <= slot.Memory && r.free[i] > 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// Pick returns the devices for a shape that fits. It prefers the fullest, which keeps others whole.
+func (r *Room) Pick(shape Resources) Devices {
+	if r.layout == nil || len(r.layout.slots)+len(shape.Named) == 0 {
 		return nil
 	}
-	taken := func(name string) Milli { return r.taken[device{resource, name}] }
-	usable := slices.DeleteFunc(slices.Clone(r.offer.Devices[resource]), func(name string) bool {
-		return taken(name)+min(amount, Whole) > Whole
-	})
-	if int64(len(usable)) < amount.Ceil() {
+	chosen := Devices{}
+	if len(r.layout.slots) > 0 {
+		chosen[SlotDevice] = []string{strconv.Itoa(r.pickSlot(shape) + 1)}
+	}
+	for name, amount := range shape.Named {
+		s := r.stock(name)
+		var usable []int
+		free := r.freeDevices(s)
+		for i := range free {
+			if free[i] >= min(amount, Whole) {
+				usable = append(usable, i)
+			}
+		}
+		slices.SortStableFunc(usable, func(a, b int) int { return cmp.Compare(free[a], free[b]) })
+		for _, i := range usable[:min(int(amount.Ceil()), len(usable))] {
+			chosen[name] = append(chosen[name], s.devices[i])
+		}
+	}
+	if len(chosen) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(usable, func(a, b string) int { return cmp.Compare(taken(b), taken(a)) })
-	return usable[:amount.Ceil()]
+	return chosen
 }
 
 // Book takes shape out of the room.
-func (r *Room) Book(shape Resources, devices Devices) { r.adjust(shape, devices, 1) }
+func (r *Room) Book(shape Resources, devices Devices) { r.adjust(shape, devices, -1) }
 
 // Release undoes Book.
-func (r *Room) Release(shape Resources, devices Devices) { r.adjust(shape, devices, -1) }
+func (r *Room) Release(shape Resources, devices Devices) { r.adjust(shape, devices, 1) }
 
+// adjust leaves out what the node no longer offers.
 func (r *Room) adjust(shape Resources, devices Devices, sign Milli) {
-	r.CPU -= sign * shape.CPU
-	r.Memory -= Bytes(sign) * shape.Memory
-	if len(shape.Named) == 0 && len(devices) == 0 {
+	r.CPU += sign * shape.CPU
+	r.Memory += Bytes(sign) * shape.Memory
+	if r.layout == nil {
 		return
 	}
-	if r.taken == nil {
-		r.taken = map[device]Milli{}
-	}
-	if len(r.offer.Slots) > 0 {
-		for _, slot := range devices[SlotDevice] {
-			r.taken[device{SlotDevice, slot}] += sign
+	if slot := devices[SlotDevice]; len(slot) > 0 {
+		if number, _ := strconv.Atoi(slot[0]); number >= 1 && number <= len(r.layout.slots) {
+			r.free[number-1] += sign * Whole
 		}
 	}
-	for resource, amount := range shape.Named {
-		r.taken[device{resource: resource}] += sign * amount
-		for _, name := range devices[resource] {
-			r.taken[device{resource, name}] += sign * min(amount, Whole)
+	for name, amount := range shape.Named {
+		if s := r.stock(name); s != nil {
+			r.free[s.at] += sign * amount
+			for _, device := range devices[name] {
+				if i := slices.Index(s.devices, device); i >= 0 {
+					r.freeDevices(s)[i] += sign * min(amount, Whole)
+				}
+			}
 		}
 	}
 }

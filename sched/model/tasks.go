@@ -84,6 +84,17 @@ func (s *TaskSet) Cut(first, last Task) (removed TaskSet) {
 	return removed
 }
 
+// Take removes one member.
+func (s *TaskSet) Take(task Task) {
+	if r := &(*s)[0]; r.First == task && r.Last != task {
+		r.First += r.Step
+	} else if r.First == task {
+		*s = (*s)[1:]
+	} else {
+		s.Cut(task, task)
+	}
+}
+
 // Restore puts back ranges that Cut removed from this set, or from one set.
 func (s *TaskSet) Restore(ranges TaskSet) {
 	for _, r := range ranges {

@@ -102,7 +102,7 @@ func Replay(log *Log, options Options) (*Outcome, error) {
 		}
 		r.place(now)
 	}
-	if left := len(r.Ledger().Jobs); left > 0 {
+	if left := r.Ledger().Jobs.Len(); left > 0 {
 		return nil, fmt.Errorf("%d jobs never started under these settings", left)
 	}
 	return &r.outcome, nil

@@ -62,6 +62,6 @@ func describeWait(row func(...any), why *api.Why) {
 	list("Ahead:", ahead)
 	list("Ruled out:", nodes)
 	if start := why.ExpectedStart; !start.IsZero() {
-		field("Should start", fmt.Sprintf("in about %s, at %s", formatSpan(max(time.Until(start), time.Second).Round(time.Second)), formatTime(start)))
+		field("Should start", fmt.Sprintf("in about %s, at %s, going by time limits and past run times", formatSpan(max(time.Until(start), time.Second).Round(time.Second)), formatTime(start)))
 	}
 }

@@ -1,0 +1,82 @@
+package sched
+
+import (
+	"fmt"
+
+	"github.com/covey-sched/covey/sched/ledger"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Exited takes a node's report. A repeated report, or one about another node's container, changes nothing.
+func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
+	container := s.ledger.Containers.Get(exit.Container)
+	if container == nil || container.Node != node {
+		return
+	}
+	if s.stale {
+		s.refresh()
+	}
+	h := s.hosts[node]
+	r := s.removeRun(h, container.ID)
+	job := s.ledger.Jobs.Get(container.Job)
+	if cause := exit.Ending.Cause; cause >= model.CauseExit && cause <= model.CauseTimeLimit {
+		s.learn(&r)
+	}
+	s.ends = append(s.ends, ledger.End{Job: job.ID, Exit: exit})
+	end := &s.ends[len(s.ends)-1]
+	end.Requeue, end.Exit.Ending = s.judge(job, container, exit.Ending)
+	s.Record(ledger.Change{End: end})
+	s.freed(h)
+	if end.Requeue != nil && job.Spec.Restart && !container.Evicted {
+		s.pauseRestart(&r)
+	}
+	if end.Requeue != nil && len(job.PassedOver) > 0 {
+		s.failIfStranded(job)
+	}
+	if end.Requeue != nil || job.AtOnce > 0 || job.Tasks.Running == 0 {
+		s.settle(r.job)
+	}
+}
+
+// pauseRestart doubles the pause before a task is started again for as long as its runs are short.
+func (s *Scheduler) pauseRestart(r *run) {
+	j := r.job
+	if j.lastPause = min(max(2*j.lastPause, second), minute); s.now-r.started > minute {
+		j.lastPause = second
+	}
+	s.setTimer(&j.pause, s.now+j.lastPause, func() { s.requeue(j) })
+}
+
+// judge decides whether a task goes back into the queue, and otherwise what its result is.
+func (s *Scheduler) judge(job *model.Job, container *model.Container, ending model.Ending) (*model.Tries, model.Ending) {
+	tries := container.Tries
+	switch ending.Cause {
+	case model.CausePassedOver, model.CauseNotStarted:
+		tries.Attempts--
+	case model.CauseNodeLost:
+		tries.Losses++
+	case model.CauseNodeDown:
+	case model.CauseCancelled:
+		if !container.Evicted {
+			return nil, ending
+		}
+		ending.Cause = model.CausePreempted
+	default:
+		if !job.Spec.Restart {
+			return nil, ending
+		}
+	}
+	mayHaveRun := tries.Attempts == container.Tries.Attempts
+	name := s.ledger.Nodes[container.Node].Offer.Name
+	switch limit := s.ledger.Cluster.Settings.MaxRequeues; {
+	case container.Stopping && !container.Evicted:
+		ending = model.Ending{Cause: model.CauseCancelled, Code: ending.Code}
+	case mayHaveRun && job.Spec.NoRequeue:
+		ending.Detail = fmt.Sprintf("on %s, and the job has --no-requeue", name)
+	case ending.Cause == model.CauseNodeLost && tries.Losses > limit && !job.Spec.Restart:
+		ending.Detail = fmt.Sprintf("on %s, after the limit of %d requeues", name, limit)
+	default:
+		return &tries, ending
+	}
+	return nil, ending
+}
