@@ -23,6 +23,8 @@ type account struct {
 
 	// used is what containers have and held what holds ask for. shift is what evictions under way will add or take.
 	used, held, shift amounts
+	// endless is the part of used that never ends.
+	endless amounts
 	// limit and guarantee are nil if there is none.
 	limit, guarantee amounts
 	// share is the dominant share of used and held, and past the decaying average of usedShare up to settled.
@@ -97,8 +99,8 @@ func (s *Scheduler) openBooks(past model.Past) {
 
 func (s *Scheduler) newAccount(name string, parent *account) *account {
 	a := &account{name: name, parent: parent, weight: 1, settled: s.now}
-	counts, n := make(amounts, 3*len(s.names)), len(s.names)
-	a.used, a.held, a.shift = counts[:n], counts[n:2*n], counts[2*n:]
+	counts, n := make(amounts, 4*len(s.names)), len(s.names)
+	a.used, a.held, a.shift, a.endless = counts[:n], counts[n:2*n], counts[2*n:3*n], counts[3*n:]
 	return a
 }
 

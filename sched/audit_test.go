@@ -63,7 +63,7 @@ func (s *Scheduler) auditHolds() error {
 		if !h.firm {
 			soft, largest = soft+h.size, max(largest, h.size)
 		}
-		if h.review.place == 0 && len(h.hosts) > 0 || slices.ContainsFunc(h.hosts, func(host *host) bool { return host.hold != h || !host.usable }) {
+		if h.review.place == 0 || slices.ContainsFunc(h.hosts, func(host *host) bool { return host.hold != h || !host.usable }) {
 			return fmt.Errorf("the hold of job %d is out of step with its hosts", h.lane.entry.job)
 		}
 	}

@@ -83,6 +83,30 @@ func (s *Scheduler) passerOn(h *host, classes bitset) *lane {
 	return shortest
 }
 
+// quickFactor is the part of a typical run time within which a task counts as quick.
+const quickFactor = 0.05
+
+// quickerThan returns a lane that goes ahead of the most deserving one, or nil: the shortest of the quick lanes in that
+// queue, for as long as its user stays within an equal share. That costs the others little, and is most of its own wait.
+func (s *Scheduler) quickerThan(next *lane) *lane {
+	within := span(s.typical * quickFactor)
+	if next.guess() <= within || s.policy.Order != model.OrderFair {
+		return nil
+	}
+	queue := next.user.parent
+	search := shortestSearch{within: within, accept: func(l *lane) bool {
+		return l.user.parent == queue && l.wants() && l.priority == l.user.lanes[0].priority &&
+			(l.user.share+s.share(l.class.size, nil))*float64(len(queue.waiting)) <= 1
+	}}
+	for slot := range s.open.all() {
+		for _, lanes := range s.bySlot[slot].lanes {
+			search.lanes, search.tries = lanes, 1
+			search.from(0)
+		}
+	}
+	return search.best
+}
+
 // shortestSearch looks in heaps for the shortest lane that is accepted, and guessed to end within a time.
 type shortestSearch struct {
 	lanes  minHeap[*lane]

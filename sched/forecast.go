@@ -15,6 +15,10 @@ type part struct {
 
 func partOf(h *host, c *class) *part { return &part{host: h, classes: []*class{c}, need: c.need()} }
 
+func (p *part) add(c *class) {
+	p.classes, p.need = append(p.classes, c), need{p.need.cpu + c.shape.CPU, p.need.memory + c.shape.Memory}
+}
+
 func (p *part) fitsIn(room *model.Room) bool {
 	if !(need{room.CPU, room.Memory}).holds(p.need) {
 		return false
@@ -46,6 +50,8 @@ func (p *part) sharesNamed(c *class) bool {
 type gate struct {
 	hold *hold
 	part *part
+	// awaited has the holds whose victims run here.
+	awaited []*hold
 	// A task passes if its time limit ends by sure, or if it is guessed to end by likely; without a limit, by blind.
 	sure, likely, blind model.Time
 	// guests lets preemptible tasks pass however long they run.
@@ -57,6 +63,9 @@ type gate struct {
 // doubtWait is how long room is held before a doubtful guess is risked in it:
 // for a task whose own limit says that it may not end in time, or of whose kind nothing is known.
 const doubtWait = 30 * second
+
+// leewayFactor is by how much of a typical run time a task that passes a hold may delay it.
+const leewayFactor = 0.1
 
 // passes reports whether the next task of a lane may go past the gate of h.
 func (s *Scheduler) passes(l *lane, h *host) bool {
@@ -133,11 +142,16 @@ func (s *Scheduler) forecast(h *hold) {
 		}
 		unpassed = max(unpassed, ready)
 	}
+	// A task that is a little late costs the holder far less than waiting would cost the task.
+	var leeway span
+	if s.policy.Order == model.OrderFair && unpassed > s.now && s.now-h.made >= doubtWait {
+		leeway = span(s.typical * leewayFactor)
+	}
 	for _, host := range h.hosts {
 		// Tasks without a limit do not count on each other, or one wrong guess would lead to the next for ever.
-		host.sure, host.likely, host.blind, host.guests = h.ready, h.ready, unpassed, h.ready > s.now
+		host.sure, host.likely, host.blind, host.guests = h.ready, h.ready+leeway, unpassed, h.ready > s.now
 		if h.firm {
-			host.likely = 0
+			host.sure, host.likely = max(h.ready, unpassed+leeway), 0
 		}
 		s.setGated(host, true)
 	}

@@ -163,8 +163,7 @@ func (s *Scheduler) planGroupHold(group *class, first []*host, firm bool) []*par
 		if len(parts) == 0 || parts[len(parts)-1].host != p.host {
 			parts = append(parts, &part{host: p.host})
 		}
-		last, c := parts[len(parts)-1], p.demand.class
-		last.classes, last.need = append(last.classes, c), need{last.need.cpu + c.shape.CPU, last.need.memory + c.shape.Memory}
+		parts[len(parts)-1].add(p.demand.class)
 	}
 	return parts
 }

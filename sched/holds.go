@@ -9,10 +9,12 @@ import (
 // hold is a reservation: room kept for the next task of a lane, and charged to its user from the start.
 type hold struct {
 	lane *lane
-	// hosts is empty while a limit, and not room, is what the lane waits for.
+	// hosts is empty while the lane waits for a limit and not for room, or for its turn on evictsOn.
 	hosts []*host
 	// firm is for an overdue lane, or one for which tasks are evicted: it gives way to nobody.
 	firm, evicting bool
+	// evictsOn is where its victims run. Of several such holds on one host, one has it at a time.
+	evictsOn *host
 	// size is its share of the cluster, and ready when its room should be free.
 	size        float64
 	made, ready model.Time
@@ -39,8 +41,8 @@ func (s *Scheduler) holdForPassed(next *lane) bool {
 		return false
 	}
 	// A user's own limit, or a shortage of licences, must not let small tasks overtake a more urgent one for ever.
-	if urgent := next.user.lanes[0].lane; urgent.priority > next.priority && len(urgent.holds) == 0 && urgent.mayClaim() {
-		s.newHold(urgent, nil)
+	if urgent := next.user.lanes[0].lane; urgent.priority > next.priority && len(urgent.holds) == 0 && urgent.competes(next) && s.mayClaim(urgent) {
+		s.claim(urgent)
 		return true
 	}
 	s.mask.copyOf(s.feasible)
@@ -133,6 +135,9 @@ func (s *Scheduler) release(h *hold) {
 	l, c := h.lane, h.lane.class
 	s.vacate(h)
 	s.timers.drop(&h.review)
+	if on := h.evictsOn; on != nil {
+		on.awaited = without(on.awaited, h)
+	}
 	s.holds, s.placeless, c.holds, l.holds = without(s.holds, h), without(s.placeless, h), without(c.holds, h), without(l.holds, h)
 	if len(c.holds) == 0 {
 		s.holding.remove(c.slot)
@@ -149,7 +154,7 @@ func (s *Scheduler) release(h *hold) {
 func (s *Scheduler) replan(h *hold) {
 	hosts := h.hosts
 	if h.evicting {
-		if hosts[0].isStopping() {
+		if h.evictsOn != nil && h.evictsOn.isStopping() {
 			s.setTimer(&h.review, s.now+second, func() { s.replan(h) })
 		} else {
 			s.release(h) // something else keeps it from starting there
@@ -188,11 +193,10 @@ func (s *Scheduler) serveHolds() {
 		}
 	}
 	for i := len(s.placeless) - 1; i >= 0; i = min(i, len(s.placeless)) - 1 {
-		if h := s.placeless[i]; s.withinLimits(h) {
-			if parts := s.planHold(h.lane, nil, h.firm); parts != nil {
-				s.occupy(h, parts)
-				s.again = true
-			}
+		if h := s.placeless[i]; h.evictsOn == nil && s.withinLimits(h) {
+			s.occupy(h, s.planHold(h.lane, nil, h.firm))
+		} else if on := h.evictsOn; on != nil && on.hold == nil && on.takesAny() {
+			s.occupy(h, []*part{partOf(on, h.lane.class)})
 		}
 	}
 }

@@ -174,7 +174,7 @@ func (s *Scheduler) reconsider(h *host) {
 		s.followDrain(h)
 	}
 	h.plain = h.owner < 0 && !h.Drain.On && len(h.Offer.Slots) == 0 && len(h.Offer.Thresholds) == 0
-	if h.hold != nil && (!h.usable || h.Drain.On) {
+	if h.hold != nil && !h.takesAny() {
 		s.release(h.hold)
 	}
 	s.freed(h)
@@ -203,6 +203,9 @@ func (s *Scheduler) followDrain(h *host) {
 func (s *Scheduler) lastCall(h *host) model.Time {
 	return h.Drain.By - span(s.ledger.Cluster.Settings.Grace)
 }
+
+// takesAny reports whether h starts tasks however long they run.
+func (h *host) takesAny() bool { return h.usable && !h.Drain.On }
 
 // sample yields every member once, from where the last search left off.
 func (s *Scheduler) sample(yield func(*host) bool) {

@@ -28,8 +28,10 @@ type lane struct {
 	started model.Time
 	// overdueSince is zero unless it is overdue, and triedToHold the holdVersion at which no node was left for a firm hold.
 	overdueSince model.Time
-	triedToHold  uint64
-	entry        laneEntry
+	// claimFor is how long its last claim could last.
+	claimFor, noClaimUntil model.Time
+	triedToHold            uint64
+	entry                  laneEntry
 	// heaped has the guess at how long its next task runs.
 	heaped
 }

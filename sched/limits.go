@@ -22,17 +22,42 @@ func (l *lane) limiting() *account {
 	return nil
 }
 
-// mayClaim reports whether a limit is in a lane's way, and no other lane has claimed what it frees next.
-// A claim is a hold without hosts.
-func (l *lane) mayClaim() bool {
+// mayClaim reports whether a lane should claim what a limit frees next. A claim is a hold without hosts.
+// It is not made twice over, nor behind work that never ends, nor for a task that no node would take.
+func (s *Scheduler) mayClaim(l *lane) bool {
+	if l.class.obstacle != "" || s.now < l.noClaimUntil || l.limiting() == nil {
+		return false
+	}
 	for a := l.user; a != nil; a = a.parent {
 		for i, limit := range a.limit {
-			if l.class.size[i] > 0 && a.held[i] > 0 && a.used[i]+a.held[i] > limit {
+			if size := l.class.size[i]; size > 0 && (a.held[i] > 0 && a.used[i]+a.held[i] > limit || a.endless[i]+size > limit) {
 				return false
 			}
 		}
 	}
-	return l.class.obstacle == "" && l.limiting() != nil
+	if !s.fitsEmpty(l.class, (*host).takesAny) {
+		l.noClaimUntil = s.now + second
+		return false
+	}
+	return true
+}
+
+// claim lapses, since what it waits for may not end after all. Each lasts twice as long as the last, so one is met if it does.
+func (s *Scheduler) claim(l *lane) *hold {
+	const rest = 3
+	h := s.newHold(l, nil)
+	l.claimFor = min(max(2*l.claimFor, s.patience()), forever/(rest+1))
+	s.setTimer(&h.review, s.now+l.claimFor, func() {
+		l.noClaimUntil = s.now + rest*l.claimFor
+		s.release(h)
+	})
+	return h
+}
+
+// competes reports whether other would take of what a limit keeps from l.
+func (l *lane) competes(other *lane) bool {
+	a := l.limiting()
+	return a != nil && other.class.size[a.lacks(l.class.size, a.held)] > 0
 }
 
 // withinLimits reports whether a hold's task may start. One with hosts was made within the limits;

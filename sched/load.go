@@ -8,6 +8,9 @@ import (
 
 // SetReadings takes a node's load and the values of its sensors.
 func (s *Scheduler) SetReadings(id model.NodeID, readings model.Readings) {
+	if s.stale {
+		s.refresh()
+	}
 	h := s.hosts[id]
 	h.readings = readings
 	if s.watchesLoad(h) {

@@ -13,7 +13,8 @@ type lateness struct {
 	// watched has the users with lanes, by when the first of those may be overdue.
 	watched minHeap[*account]
 	// overdue lanes go ahead of fair share for one task, in this order.
-	overdue []*lane
+	overdue     []*lane
+	overdueTurn int
 	// typical and work are as in model.Past.
 	typical, work float64
 	lastStart     model.Time
@@ -46,8 +47,8 @@ const (
 
 	checksPerPatience = 16
 	sizeClasses       = 12
-	// overdueServed is how many of the overdue lanes one pass tries.
-	overdueServed = 64
+	// One pass tries the first overdueServed of the overdue lanes, and as many of the rest in turn, in case the first are stuck.
+	overdueServed = 32
 )
 
 // patience is how long a job may be passed over. It follows the workload's own time scale.
@@ -153,11 +154,11 @@ func (s *Scheduler) findOverdue(user *account) (next model.Time) {
 	return min(next, cmp.Or(user.notBefore, next))
 }
 
-// makeOverdue gives the turn to a lane of higher priority, if the user has one that can run.
+// makeOverdue gives the turn to a lane of higher priority, if the user has one that can run and has yet to get it.
 func (s *Scheduler) makeOverdue(l *lane) {
 	due := s.dueOf(l)
 	for _, entry := range l.user.lanes {
-		if entry.priority <= l.priority || entry.lane.class.obstacle == "" {
+		if entry.priority <= l.priority || entry.lane.class.obstacle == "" && entry.lane.overdueSince == 0 {
 			if entry.priority > l.priority {
 				l = entry.lane
 			}
@@ -200,11 +201,15 @@ func (s *Scheduler) serveOverdue() {
 			s.watched.put(user, s.findOverdue(user))
 			i = 0
 		}
-		if i >= min(len(s.overdue), overdueServed) {
+		if i >= min(len(s.overdue), 2*overdueServed) {
 			return
 		}
-		left := s.grantsLeft
-		if s.serveLate(s.overdue[i]); s.grantsLeft != left {
+		at, left := i, s.grantsLeft
+		if i >= overdueServed && len(s.overdue) > 2*overdueServed {
+			s.overdueTurn++
+			at = overdueServed + s.overdueTurn%(len(s.overdue)-overdueServed)
+		}
+		if s.serveLate(s.overdue[at]); s.grantsLeft != left {
 			i = -1
 		}
 	}
@@ -248,8 +253,8 @@ func (s *Scheduler) holdFirmly(l *lane) *hold {
 		return nil
 	case len(l.holds) > 0:
 		return l.holds[0]
-	case l.mayClaim():
-		return s.newHold(l, nil)
+	case s.mayClaim(l):
+		return s.claim(l)
 	case l.limiting() != nil || l.triedToHold == s.holdVersion:
 		return nil
 	}

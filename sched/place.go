@@ -90,7 +90,7 @@ func (s *Scheduler) reopen(h *host) {
 	}
 	s.addFitting(&s.open, h.open)
 	s.open.addAll(s.groups)
-	s.again = true
+	s.again, s.reclaimable = true, true
 }
 
 // closeMisfits closes the classes that no longer fit on any freed host, which spares a search for each.
@@ -114,17 +114,39 @@ func (s *Scheduler) closeMisfits() {
 
 // serveInOrder gives open room to the most deserving lanes that fit, having held room for those that they pass.
 func (s *Scheduler) serveInOrder() {
-	for s.grantsLeft > 0 && !s.open.isEmpty() {
+	for misses := 0; s.grantsLeft > 0 && !s.open.isEmpty(); {
 		l := s.first(s.root, s.open, (*lane).wants)
 		if l == nil {
 			return
 		}
 		switch plan := s.planNow(l, nil); {
-		case plan == nil || s.holdForPassed(l):
+		case plan == nil:
+			if misses++; misses == maxMisses {
+				s.closeAll()
+			}
+		case s.holdForPassed(l):
 		case s.policy.Order == model.OrderArrival && l.class.members == nil && plan[0].host.hold != nil:
 			s.backfillOn(plan[0].host, s.feasible) // an earlier job that ends in time comes before this one
 		default:
-			s.start(l, plan, nil)
+			if quick := s.quickerThan(l); quick != nil {
+				l, plan = quick, s.planNow(quick, nil)
+			}
+			if misses = 0; plan != nil {
+				s.start(l, plan, nil)
+			}
+		}
+	}
+}
+
+// maxMisses is how many classes in a row may turn out not to fit before all are tried, which spares a walk of the order for each.
+const maxMisses = 32
+
+func (s *Scheduler) closeAll() {
+	for slot := range s.open.all() {
+		if lanes := s.bySlot[slot].lanes; len(lanes[0]) > 0 {
+			s.planNow(lanes[0][0].item, nil)
+		} else {
+			s.planNow(lanes[1][0].item, nil)
 		}
 	}
 }

@@ -57,6 +57,11 @@ func (s *Scheduler) reclaim() {
 			claimants.remove(l.class.slot)
 		}
 	}
+	for slot := range s.feasible.all() {
+		if c := s.bySlot[slot]; c.queue != nil && c.queue.isShort() && c.members == nil {
+			s.reclaimLimit(c)
+		}
+	}
 	s.reclaimable, s.nextReclaim = s.examined >= maxExamined, s.now+span(max(s.examined-freeExamined, 0))*examineCost
 }
 
@@ -65,13 +70,11 @@ func (s *Scheduler) mayReclaim(c *class) bool {
 	if c.members != nil || c.within != anywhere {
 		return false
 	}
-	for a := c.queue; a != nil; a = a.parent {
-		if a.fulfilled(a.shift) < 1 {
-			return true
-		}
-	}
-	return slices.ContainsFunc(s.owners, func(o *owner) bool { return o.rank != nil }) || s.policy.KeepScarce && s.needsScarce(c)
+	return c.queue.isShort() || slices.ContainsFunc(s.owners, func(o *owner) bool { return o.rank != nil }) || s.policy.KeepScarce && s.needsScarce(c)
 }
+
+// isShort reports whether a queue, or one above it, is below its guarantee.
+func (a *account) isShort() bool { return a != nil && (a.fulfilled(a.shift) < 1 || a.parent.isShort()) }
 
 // mayEvict says who gives way to whom. Each ground goes one way only, and none undoes the owner's, so there are no cycles.
 func (s *Scheduler) mayEvict(l *lane, h *host, r *run) bool {
@@ -81,6 +84,10 @@ func (s *Scheduler) mayEvict(l *lane, h *host, r *run) bool {
 	if r.guest && s.intrudes(r.class, h) && s.needsScarce(l.class) {
 		return true
 	}
+	return s.mayTakeBack(l, r)
+}
+
+func (s *Scheduler) mayTakeBack(l *lane, r *run) bool {
 	claimant, victim := diverge(l.user, r.user)
 	if claimant == nil || claimant.fulfilled(claimant.shift) >= 1 {
 		return false
@@ -106,12 +113,15 @@ func (s *Scheduler) evictFor(l *lane, old *hold) bool {
 		return slices.MinFunc(victims, func(a, b *run) int { return cmp.Compare(a.id, b.id) }).id
 	}
 	for _, h := range s.members {
-		if s.examined++; h.preemptible == 0 || h.Drain.On || h.hold != nil && h.hold.firm && h.hold != old ||
+		if s.examined++; h.preemptible == 0 || h.Drain.On || h.hold != nil && h.hold.firm && !h.hold.evicting && h.hold != old ||
 			s.barred(l.class, h) != admitted || s.intrudes(l.class, h) {
 			continue
 		}
 		s.examined += len(h.runs)
 		p := partOf(h, l.class)
+		for _, earlier := range h.awaited {
+			p.add(earlier.lane.class)
+		}
 		victims, enough := s.victimsOn(h, p, func(r *run) bool { return s.mayEvict(l, h, r) })
 		if enough && (best == nil || len(victims) < len(fewest) || len(victims) == len(fewest) && len(victims) > 0 && oldest(victims) > oldest(fewest)) {
 			best, fewest = p, victims
@@ -127,77 +137,71 @@ func (s *Scheduler) evictFor(l *lane, old *hold) bool {
 	for _, r := range fewest {
 		s.evict(best.host, r)
 	}
-	s.harden(s.newHold(l, []*part{best}), true)
-	s.again = true
+	on := best.host
+	h := s.newHold(l, nil)
+	h.evictsOn, on.awaited, s.again = on, append(on.awaited, h), true
+	s.harden(h, true)
+	s.setTimer(&h.review, s.now+second, func() { s.replan(h) })
+	if on.hold == nil || !on.hold.evicting {
+		s.occupy(h, []*part{partOf(on, l.class)})
+	}
 	return true
 }
 
-// victimsOn returns few and young runs without which p fits on h, once those that are stopping have gone.
-func (s *Scheduler) victimsOn(h *host, p *part, allowed func(*run) bool) (victims []*run, enough bool) {
-	room := h.room.Clone()
-	var candidates []*run
-	for i := range h.runs {
-		if r := &h.runs[i]; r.stopping {
-			s.releaseIn(room, r)
-		} else if r.class.preemptible {
-			candidates = append(candidates, r)
+// reclaimLimit takes a guarantee back from within a limit that the queue shares with others, which no room on a node would help.
+func (s *Scheduler) reclaimLimit(c *class) {
+	var only bitset
+	for only.add(c.slot); s.examined < maxExamined && c.queue.isShort(); {
+		l := s.first(c.queue, only, (*lane).wants)
+		if l == nil || l.limiting() == nil || !s.fitsEmpty(c, (*host).takesAny) || !s.evictWithin(l.limiting(), l) {
+			return
 		}
 	}
-	slices.SortFunc(candidates, func(a, b *run) int { return cmp.Compare(b.id, a.id) })
-	// While they are chosen the victims count as gone from their queues, since that decides who else may be taken.
-	choose := func(r *run, sign int64) {
-		r.user.addShift(r.class.size, -sign)
-		if sign > 0 {
-			s.releaseIn(room, r)
-		} else {
-			room.Book(r.class.shape, s.devicesOf(r))
-		}
-	}
-	for enough = p.fitsIn(room); !enough; {
-		var pick *run
-		var most float64
-		for _, r := range candidates {
-			if !allowed(r) {
-				continue
-			}
-			gain := p.gainFrom(r, room)
-			choose(r, 1)
-			enough = p.fitsIn(room)
-			choose(r, -1)
-			if enough || pick == nil || gain > most {
-				pick, most = r, gain
-			}
-			if enough {
-				break
-			}
-		}
-		if pick == nil {
-			break
-		}
-		choose(pick, 1)
-		victims, candidates = append(victims, pick), without(candidates, pick)
-	}
-	needed := victims[:0:0]
-	for _, r := range victims {
-		if choose(r, -1); enough && !p.fitsIn(room) {
-			s.releaseIn(room, r)
-			needed = append(needed, r)
-		}
-	}
-	return needed, enough
 }
 
-// gainFrom sums, over the resources of which room has too little for p, the part of the lack that r would make good.
-func (p *part) gainFrom(r *run, room *model.Room) (gain float64) {
-	add := func(lack, freed int64) {
-		if lack > 0 {
-			gain += float64(min(lack, freed)) / float64(lack)
+// evictWithin evicts the youngest tasks below a for which a lane has a better right to a's limit, and claims it.
+func (s *Scheduler) evictWithin(a *account, l *lane) bool {
+	type placed struct {
+		*run
+		on *host
+	}
+	var candidates, victims []placed
+	taken := slices.Clone(a.held)
+	for _, h := range s.members {
+		s.examined += 1 + len(h.runs)
+		for i := range h.runs {
+			if r := &h.runs[i]; r.evicted && r.user.isWithin(a) {
+				taken.add(r.class.size, -1)
+			} else if r.class.preemptible && !r.stopping && r.user.isWithin(a) && r.class.rankOn(h) <= l.class.rankOn(h) {
+				candidates = append(candidates, placed{r, h})
+			}
 		}
 	}
-	add(int64(p.need.cpu-room.CPU), int64(r.class.shape.CPU))
-	add(int64(p.need.memory-room.Memory), int64(r.class.shape.Memory))
-	if p.sharesNamed(r.class) {
-		gain++
+	slices.SortFunc(candidates, func(a, b placed) int { return cmp.Compare(b.id, a.id) })
+	lacks := func() int {
+		for i, limit := range a.limit {
+			if l.class.size[i] > 0 && a.used[i]+taken[i]+l.class.size[i] > limit {
+				return i
+			}
+		}
+		return -1
 	}
-	return gain
+	for _, r := range candidates {
+		if i := lacks(); i >= 0 && r.class.size[i] > 0 && s.mayTakeBack(l, r.run) {
+			victims = append(victims, r)
+			taken.add(r.class.size, -1)
+			r.user.addShift(r.class.size, -1)
+		}
+	}
+	for _, r := range victims {
+		r.user.addShift(r.class.size, 1)
+	}
+	if lacks() >= 0 {
+		return false
+	}
+	for _, r := range victims {
+		s.evict(r.on, r.run)
+	}
+	s.harden(s.claim(l), true)
+	return true
 }

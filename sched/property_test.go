@@ -39,7 +39,7 @@ func (w *world) rarely(words ...string) string {
 
 // Every one of the settings has these queues and limits, which checkLimits knows.
 const (
-	queues = "resources: {licence: 3}, queues: {lab: {guarantee: 50%, queues: {a: {guarantee: 30%, weight: 2}, b: {limit: cpus=6, user_limit: cpus=4}}}, c: {guarantee: cpus=4}}"
+	queues = "resources: {licence: 3}, queues: {lab: {guarantee: 50%, limit: cpus=12, queues: {a: {guarantee: 30%, weight: 2}, b: {limit: cpus=6, user_limit: cpus=4}}}, c: {guarantee: cpus=4}}"
 
 	licences, queueCPUs, userCPUs = 3 * model.Whole, 6 * model.Whole, 4 * model.Whole
 )
@@ -118,7 +118,7 @@ func (w *world) changeJob(job *model.Job) {
 	case 2:
 		edited, other := job.Clone(), w.newJob()
 		edited.Spec.Priority, edited.Spec.Preemptible = other.Spec.Priority, other.Spec.Preemptible
-		if job.Tasks.Running == 0 { // moving what runs may rightly put a queue over its limit
+		if w.random.IntN(2) == 0 {
 			edited.Spec.Queue, edited.Asks[0].Shape = other.Spec.Queue, other.Asks[0].Shape
 		}
 		if w.CheckEdit(edited) == nil {

@@ -79,6 +79,9 @@ func (s *Scheduler) tally(h *host, r *run, sign int) {
 		s.preemptible += sign
 		s.reclaimable = true
 	}
+	for a := r.user; a != nil && r.due-r.started == forever && !r.stopping; a = a.parent {
+		a.endless.add(r.class.size, int64(sign))
+	}
 	if r.evicted {
 		r.user.addShift(r.class.size, int64(-sign))
 	}

@@ -67,7 +67,7 @@ func (s *Scheduler) needsRare(c *class) bool {
 func (s *Scheduler) needsScarce(c *class) bool {
 	if c.homedVersion != s.version {
 		c.homedVersion = s.version
-		c.homed = !s.needsRare(c) && s.fitsEmpty(c, func(h *host) bool { return h.tier == 0 && h.usable && !h.Drain.On })
+		c.homed = !s.needsRare(c) && s.fitsEmpty(c, func(h *host) bool { return h.tier == 0 && h.takesAny() })
 	}
 	return !c.homed
 }

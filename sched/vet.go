@@ -84,8 +84,8 @@ func (s *Scheduler) CheckEdit(edited *model.Job) error {
 	sameSize := slices.EqualFunc(job.Asks, edited.Asks, func(a, b model.Ask) bool {
 		return a.Shape.String() == b.Shape.String() && maps.Equal(a.Shared, b.Shared)
 	})
-	if !sameSize || job.Spec.TimeLimit != edited.Spec.TimeLimit {
-		return model.Errorf(model.Conflict, "it has running tasks, so its size and time limit cannot change; `covey hold %d` lets them end first", job.ID)
+	if !sameSize || job.Spec.TimeLimit != edited.Spec.TimeLimit || job.Spec.QueueName() != edited.Spec.QueueName() || job.Spec.Preemptible && !edited.Spec.Preemptible {
+		return model.Errorf(model.Conflict, "it has running tasks, which keep their size, time limit and queue, and stay preemptible; `covey hold %d` lets them end first", job.ID)
 	}
 	return nil
 }

@@ -66,10 +66,10 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		e.Start = ready + span(work)
 	}
 	switch open := refusals[refusedFull] + refusals[refusedHeld] + refusals[refusedScarce] + refusals[admitted]; {
+	case len(l.holds) > 0 && l.holds[0].evicting:
+		e.Reason = "preemptible tasks are being stopped to make room for it"
 	case len(e.Reserved) == 0 && l.limiting() != nil:
 		e.Reason, e.Start = s.describeLimit(l.limiting(), l.class), 0
-	case len(e.Reserved) > 0 && l.holds[0].evicting:
-		e.Reason = "preemptible tasks are being stopped to make room for it"
 	case len(e.Reserved) > 0:
 		e.Reason = "room is reserved for it, and the tasks that run there have yet to end"
 	case d.near.allowed() != anywhere:
@@ -188,8 +188,12 @@ func (s *Scheduler) describeLimit(a *account, c *class) string {
 	case a.queue != nil:
 		whose = fmt.Sprintf("the limit of queue %s is", a.name)
 	}
-	return fmt.Sprintf("%s %s, and %s is in use; it needs %s", whose,
-		model.FormatAmount(s.names[i], a.limit[i]), model.FormatAmount(s.names[i], a.used[i]), model.FormatAmount(s.names[i], c.size[i]))
+	amount := func(of amounts) string { return model.FormatAmount(s.names[i], of[i]) }
+	reserved := ""
+	if a.held[i] > 0 {
+		reserved = ", with " + amount(a.held) + " reserved"
+	}
+	return fmt.Sprintf("%s %s, and %s is in use%s; it needs %s", whose, amount(a.limit), amount(a.used), reserved, amount(c.size))
 }
 
 // explainHolds returns when room should be free for the first task of a demand's lane, or zero.

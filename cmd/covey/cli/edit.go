@@ -50,7 +50,7 @@ func editCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "edit [ID...] FLAGS", Short: "Change the flags of unfinished jobs",
 		Long: "Change the flags of unfinished jobs. The value `none` takes a flag away, and so do --preemptible=false and --resource NAME=0.\n" +
-			"A job's size and time limit can change only while none of its tasks runs.",
+			"A job's size, time limit and queue can change, and --preemptible can go, only while none of its tasks runs.",
 		Example: "  covey edit 42 --priority 10\n  covey edit 42 43 --queue long --time 2d --require none",
 	}
 	f := newJobFlags()
