@@ -35,9 +35,18 @@ type reservations struct {
 	holdVersion uint64
 }
 
+// Each exit on a held node costs a forecast, so a large cluster holds at most one node in heldOneIn.
+const heldOneIn, fewHolds = 16, 8
+
+func (s *Scheduler) maxHolds() int { return max(len(s.members)/heldOneIn, fewHolds) }
+
+func (s *Scheduler) mayHoldMore() bool {
+	return s.heldShare < s.policy.MaxReserved && len(s.holds) < s.maxHolds()
+}
+
 // holdForPassed holds room for a lane that next is about to pass, and reports whether the order must be gone through again.
 func (s *Scheduler) holdForPassed(next *lane) bool {
-	if s.heldShare >= s.policy.MaxReserved {
+	if !s.mayHoldMore() {
 		return false
 	}
 	// A user's own limit, or a shortage of licences, must not let small tasks overtake a more urgent one for ever.

@@ -182,7 +182,7 @@ func (s *Scheduler) endOverdue(l *lane) {
 // mayHoldFirmly keeps firm holds within the bound, but for one: the bound must not starve the job that has waited
 // longest, and nor must a hold that has been stuck for a whole patience.
 func (s *Scheduler) mayHoldFirmly() bool {
-	if s.firmShare < s.policy.MaxReserved {
+	if s.firmShare < s.policy.MaxReserved && len(s.holds) < 2*s.maxHolds() {
 		return true
 	}
 	for _, h := range slices.Backward(s.holds) {

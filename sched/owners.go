@@ -108,7 +108,7 @@ func (s *Scheduler) serveOwner(h *host) bool {
 			return true
 		}
 		p := partOf(h, l.class)
-		if ready, _ := s.outlook(p, 0); h.room.CPU > 0 && !s.open.has(l.class.slot) && !s.neverComes(ready) && s.heldShare < s.policy.MaxReserved {
+		if ready, _ := s.outlook(p, 0); h.room.CPU > 0 && !s.open.has(l.class.slot) && !s.neverComes(ready) && s.mayHoldMore() {
 			s.newHold(l, []*part{p})
 			return false
 		}

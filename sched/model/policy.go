@@ -48,7 +48,7 @@ type Policy struct {
 // DefaultPolicy is that of a cluster in which none was set.
 func DefaultPolicy() *Policy {
 	return &Policy{
-		Order: OrderFair, HalfLife: day, MaxReserved: 0.05, Placement: PlacePack, LocalityWait: 3 * time.Second, KeepScarce: true,
+		Order: OrderFair, HalfLife: day, MaxReserved: 0.25, Placement: PlacePack, LocalityWait: 3 * time.Second, KeepScarce: true,
 		LoadAdjustments: Readings{Load: 1}, LoadDecay: 2 * time.Minute, Queues: []Queue{{Name: DefaultQueue, Weight: 1}},
 	}
 }
