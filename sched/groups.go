@@ -76,6 +76,9 @@ func (s *Scheduler) fitsEmpty(c *class, chosen func(*host) bool) bool {
 
 // planGroupNow places a group in its own hold's room, in open room, and past the gates that let it.
 func (s *Scheduler) planGroupNow(l *lane, own *hold) []placement {
+	if s.root.used[0]+l.class.size[0] > s.capacity[0] {
+		return nil
+	}
 	var hosts []*host
 	var free model.Milli
 	add := func(h *host) bool {

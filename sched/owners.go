@@ -71,7 +71,9 @@ func (c *class) rankOn(h *host) float64 {
 // serveOwners gives freed room on a node whose owner has a preference to the waiting tasks that it likes best.
 func (s *Scheduler) serveOwners() {
 	for i := 0; i < len(s.freedHosts) && len(s.owners) > 0; i++ {
-		for h := s.freedHosts[i]; h.owner >= 0 && s.owners[h.owner].rank != nil && !h.Drain.On && s.grantsLeft > 0 && s.serveOwner(h); {
+		h := s.freedHosts[i]
+		for more := h.owner >= 0 && s.owners[h.owner].rank != nil && !h.Drain.On; more && s.grantsLeft > 0; {
+			more = s.serveOwner(h)
 		}
 	}
 }

@@ -55,17 +55,14 @@ type vetter struct {
 
 func vet(tree *parser.Tree, subject reflect.Type) (live bool, err error) {
 	v := &vetter{subject: subject}
-	// A walk meets a call's name before the call, and would take it for a mistyped field.
-	if call := ast.Find(tree.Node, func(node ast.Node) bool { _, is := node.(*ast.CallNode); return is }); call != nil {
-		return false, errFunctions
-	}
 	ast.Walk(&tree.Node, v)
 	return v.live, v.fault
 }
 
 var errFunctions = errors.New("the only functions are " + strings.Join(functions, ", "))
 
-func (v *vetter) Visit(node *ast.Node) { v.fault = cmp.Or(v.fault, v.check(*node)) }
+// Visit meets a node after those within it. Its fault wins, or a call's name would pass for a mistyped field.
+func (v *vetter) Visit(node *ast.Node) { v.fault = cmp.Or(v.check(*node), v.fault) }
 
 func (v *vetter) check(node ast.Node) error {
 	switch n := node.(type) {
@@ -86,6 +83,8 @@ func (v *vetter) check(node ast.Node) error {
 		if slices.Contains([]string{"==", "!=", "<", "<=", ">", ">="}, n.Operator) {
 			return cmp.Or(checkUnit(n.Left, n.Right), checkUnit(n.Right, n.Left))
 		}
+	case *ast.CallNode:
+		return errFunctions
 	case *ast.BuiltinNode:
 		if !slices.Contains(functions, n.Name) {
 			return errFunctions

@@ -161,8 +161,10 @@ func (j *Job) Clone() *Job {
 	}{job: *j}
 	clone := &block.job
 	clone.Granted, clone.Asks = nil, append(block.asks[:0], j.Asks...)
-	for i, storage := 0, block.pending[:0]; i < len(j.Asks); i, storage = i+1, nil {
-		clone.Asks[i].Pending = append(storage, j.Asks[i].Pending...)
+	storage := block.pending[:0]
+	for i, ask := range j.Asks {
+		storage = append(storage, ask.Pending...)
+		clone.Asks[i].Pending, storage = storage, nil
 	}
 	clone.Dropped, clone.Stranded = slices.Clone(j.Dropped), slices.Clone(j.Stranded)
 	clone.Tries, clone.PassedOver = maps.Clone(j.Tries), maps.Clone(j.PassedOver)

@@ -60,6 +60,9 @@ func ReadLog(source io.Reader) (*Log, error) {
 	log, header := &Log{}, map[string]int64{}
 	lines := bufio.NewScanner(source)
 	for number := 1; lines.Scan(); number++ {
+		if strings.Contains(strings.TrimSpace(lines.Text()), "\r") {
+			return nil, model.Errorf(model.Invalid, "line %d: lines end in a carriage return alone; save the file with LF or CRLF", number)
+		}
 		line, comment, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\ufeff"), ";")
 		if strings.TrimSpace(line) == "" {
 			key, value, _ := strings.Cut(comment, ":")

@@ -30,7 +30,7 @@ func Read(path string, into any) error {
 		defer source.Close()
 	}
 	if err := decode(source, into); err != nil {
-		return model.Errorf(model.Invalid, "%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+		return model.Errorf(model.Invalid, "%s: %s", path, strings.NewReplacer("yaml: ", "", "cannot start any token", "cannot start any token, such as a tab in the indentation").Replace(err.Error()))
 	}
 	return nil
 }
