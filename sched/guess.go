@@ -57,6 +57,9 @@ const (
 
 // learn takes note of how long a task ran.
 func (s *Scheduler) learn(r *run) {
+	if r.started < s.steadySince {
+		return
+	}
 	ran := float64(max(s.now-r.started, 1))
 	for _, mean := range []*span{&r.habit.runTime, &r.habit.user.runTime} {
 		if *mean == 0 {

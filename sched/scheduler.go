@@ -35,6 +35,8 @@ type Scheduler struct {
 	// links and habits outlive a rebuild, since the ledger cannot tell them.
 	links  map[model.NodeID]*link
 	habits map[string]*habits
+	// steadySince is from when the clock is known not to have jumped.
+	steadySince model.Time
 	derived
 }
 
@@ -59,7 +61,7 @@ type derived struct {
 
 // New takes over a ledger. No node is reachable until it has connected.
 func New(l *ledger.Ledger, now model.Time) *Scheduler {
-	s := &Scheduler{ledger: l, now: now, links: map[model.NodeID]*link{}, habits: map[string]*habits{}}
+	s := &Scheduler{ledger: l, now: now, steadySince: now, links: map[model.NodeID]*link{}, habits: map[string]*habits{}}
 	s.build(l.Past)
 	return s
 }
@@ -87,11 +89,14 @@ func (s *Scheduler) refresh() {
 
 // SetTime gives the time of the events that follow.
 func (s *Scheduler) SetTime(now model.Time) {
-	if now < s.now-second { // or every timer would be late by as much
-		s.stale = true
+	wentBack := now < s.now-second
+	if s.now = now; wentBack {
+		s.ClockJumped()
 	}
-	s.now = now
 }
+
+// ClockJumped says that the latest time does not follow from the one before, so that no span across the two is believed.
+func (s *Scheduler) ClockJumped() { s.stale, s.steadySince = true, s.now }
 
 // Ledger returns the working copy, for reading.
 func (s *Scheduler) Ledger() *ledger.Ledger { return s.ledger }

@@ -3,7 +3,6 @@ package sched
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
@@ -102,81 +101,6 @@ func DescribeHold(job *model.Job) string {
 		who = "an admin's "
 	}
 	return fmt.Sprintf("held, since %s; %s`covey release %d` lets it run", job.Held, who, job.ID)
-}
-
-func (s *Scheduler) explainNodes(l *lane, e *Explanation) (counts [refusedScarce + 1]int) {
-	c := l.class
-	if c.members != nil {
-		c = c.members[0].class
-	}
-	names := map[string][]string{}
-	for _, h := range s.members {
-		why := s.refuses(c, h, h.gatedAt != 0 && (h.hold != nil && h.hold.lane == l || s.passes(l, h)))
-		if counts[why]++; why != admitted {
-			reason := s.describeRefusal(why, c, h)
-			names[reason] = append(names[reason], h.Offer.Name)
-		}
-	}
-	for _, reason := range slices.Sorted(maps.Keys(names)) {
-		e.RuledOut = append(e.RuledOut, RuledOut{Reason: reason, Count: len(names[reason]), Examples: nameFew(names[reason])})
-	}
-	slices.SortStableFunc(e.RuledOut, func(a, b RuledOut) int { return b.Count - a.Count })
-	return counts
-}
-
-func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
-	switch why {
-	case refusedPassedOver:
-		return c.passedOver[h.ID]
-	case refusedRequire:
-		return "does not meet --require"
-	case refusedOwner:
-		return "its owner's policy does not accept the job"
-	case refusedSize:
-		return "too small: " + lackIn(&h.empty, c.shape)
-	case refusedAway:
-		if h.State == model.NodeReady {
-			return "unreachable"
-		}
-		return h.State.String()
-	case refusedDrain:
-		if h.usable {
-			return "draining, and the job might not end in time"
-		}
-		return "draining"
-	case refusedLoad:
-		return describeOverload(h, s.overloaded(c, h))
-	case refusedLocality:
-		return "not preferred"
-	case refusedFull:
-		return "in use: " + lackIn(h.room, c.shape)
-	case refusedHeld:
-		return "reserved for another job"
-	default:
-		return "kept for jobs that need its memory or devices"
-	}
-}
-
-func describeOverload(h *host, sensor string) string {
-	if _, read := h.readings[sensor]; !read && slices.Contains(h.Offer.Sensors, sensor) {
-		return "its sensor " + sensor + " gives no value"
-	}
-	return "over its threshold for " + sensor
-}
-
-func lackIn(room *model.Room, shape model.Resources) string {
-	switch {
-	case shape.CPU > room.CPU:
-		return "too few CPUs"
-	case shape.Memory > max(room.Memory, 0):
-		return "too little memory"
-	}
-	for _, name := range slices.Sorted(maps.Keys(shape.Named)) {
-		if !room.Fits(model.Resources{Named: map[string]model.Milli{name: shape.Named[name]}}) {
-			return "too little " + name
-		}
-	}
-	return "no slot that fits"
 }
 
 func (s *Scheduler) describeLimit(a *account, c *class) string {

@@ -63,6 +63,7 @@ type Leader struct {
 	leases    map[keeperID]*lease
 	lastFit   map[model.NodeID]time.Time
 	lastTick  time.Time
+	toldTime  time.Time
 	published *roster.Roster
 	leaseTerm time.Duration
 }
@@ -83,7 +84,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 		return nil, err
 	}
 	l := &Leader{
-		Config: config, began: time.Now(), lastTick: time.Now(), inbox: make(chan func(), 1024), retend: make(chan struct{}, 1),
+		Config: config, began: time.Now(), lastTick: time.Now(), toldTime: time.Now(), inbox: make(chan func(), 1024), retend: make(chan struct{}, 1),
 		sessions: map[model.NodeID]*session{}, told: map[model.JobID]map[*session]bool{},
 		leases: map[keeperID]*lease{}, lastFit: map[model.NodeID]time.Time{},
 	}
@@ -148,14 +149,24 @@ func (l *Leader) decide(proposed chan<- batch, committed <-chan struct{}) {
 func (b *batch) full() bool { return b.events >= maxBatchEvents || b.bytes >= maxBatchBytes }
 
 func (l *Leader) handle(event func()) {
-	l.sched.SetTime(model.TimeOf(time.Now()))
+	l.tellTime()
 	l.open.events++
 	event()
 }
 
+// tellTime gives the scheduler the machine's time, and says when that has leapt ahead of the monotonic clock.
+func (l *Leader) tellTime() {
+	now := time.Now()
+	l.sched.SetTime(model.TimeOf(now))
+	if now.Round(0).Sub(l.toldTime.Round(0))-now.Sub(l.toldTime) > time.Minute {
+		l.sched.ClockJumped()
+	}
+	l.toldTime = now
+}
+
 // propose closes the open batch. One without changes still proves that this node leads.
 func (l *Leader) propose(proposed chan<- batch) {
-	l.sched.SetTime(model.TimeOf(time.Now()))
+	l.tellTime()
 	l.sched.Place(maxBatchGrants)
 	changes := l.sched.Changes()
 	l.prepareEffects(changes)
