@@ -55,16 +55,18 @@ func (s *Scheduler) describeMisfit(c *class) string {
 	if len(c.passedOver) > 0 {
 		return "no node is left that can run it: " + DescribePassedOver(s.ledger, c.passedOver)
 	}
-	largest, which := model.Resources{Named: map[string]model.Milli{}}, "node"
+	largest, which := model.Resources{Named: map[string]model.Milli{}}, ""
+	slots := ""
 	var refused [refusedSize + 1]int
 	for _, h := range s.members {
 		why := s.unsuited(c, h)
 		if refused[why]++; why != refusedSize {
-			which = "node that suits it"
+			which = " that suits it"
 			continue
 		}
 		most := h.Offer.Capacity
 		if last := len(h.Offer.Slots) - 1; last >= 0 {
+			slots = " or slot"
 			most.CPU, most.Memory = h.Offer.Slots[last].CPU, h.Offer.Slots[last].Memory
 		}
 		largest.CPU, largest.Memory = max(largest.CPU, most.CPU), max(largest.Memory, most.Memory)
@@ -72,6 +74,7 @@ func (s *Scheduler) describeMisfit(c *class) string {
 			largest.Named[name] = max(largest.Named[name], amount)
 		}
 	}
+	which = "node" + slots + which
 	switch shape := c.shape; {
 	case refused[refusedSize] == 0 && refused[refusedOwner] > 0:
 		return "the owners of the nodes that it could use do not accept it"

@@ -23,6 +23,8 @@ const (
 	maxExamined       = 200_000
 	freeExamined      = 2000
 	examineCost  span = 2000
+	// linkWait is how long nodes take at most to find a new leader.
+	linkWait = 5 * second
 )
 
 func (s *Scheduler) evict(h *host, r *run) {

@@ -29,11 +29,15 @@ func compileRule(key ruleKey) (*match.Expression[match.Node], error) {
 }
 
 // checkRule compiles only what no live job has given.
-func (s *Scheduler) checkRule(key ruleKey) (err error) {
-	if key.text != "" && s.rules[key] == nil {
-		_, err = compileRule(key)
+func (s *Scheduler) checkRule(key ruleKey, waitForNodes bool) error {
+	if key.text == "" || s.rules[key] != nil && len(s.rules[key].Sensors) == 0 {
+		return nil
 	}
-	return err
+	expression, err := compileRule(key)
+	if err != nil || waitForNodes || len(expression.Sensors) == 0 {
+		return err
+	}
+	return checkNamed("sensor", expression.Sensors, s.sensorNames())
 }
 
 // useRule returns nil for no expression. A rule must be given back with dropRule.
@@ -94,7 +98,10 @@ func (s *Scheduler) describeNode(h *host, live bool) *match.Node {
 		CPUs: offer.Capacity.CPU.Float(), Memory: float64(offer.Capacity.Memory), Resources: model.Floats(offer.Capacity.Named),
 	}
 	if live {
-		node.Load, node.Sensors = s.reading(h, model.Load), s.readingsOf(h)
+		node.Load, node.LoadPerCPU, node.Sensors = s.reading(h, model.Load), s.reading(h, model.LoadPerCPU), map[string]any{}
+		for sensor := range h.readings {
+			node.Sensors[sensor] = s.reading(h, sensor)
+		}
 	}
 	return node
 }

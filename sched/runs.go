@@ -44,6 +44,9 @@ func (s *Scheduler) addRun(h *host, d *demand, container *model.Container) {
 	}
 	at := sort.Search(len(h.runs), func(i int) bool { return h.runs[i].due > r.due })
 	h.runs, h.newest = slices.Insert(h.runs, at, r), max(h.newest, r.id)
+	if r.evicted && !h.reachable { // a new leader must not evict again for what this one makes room for
+		s.nextReclaim = s.now + linkWait
+	}
 	s.tally(h, &r, 1)
 	s.charge(d.job.user, r.class.size, 1)
 }

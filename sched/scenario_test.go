@@ -205,6 +205,9 @@ func (s *scenario) sayWhy(e sched.Explanation) {
 	for _, ruledOut := range e.RuledOut {
 		s.sayf("%s: %s", ruledOut.Examples, ruledOut.Reason)
 	}
+	if e.Unforeseeable {
+		s.sayf("its start cannot be foreseen")
+	}
 	if e.Start != 0 {
 		s.sayf("should start in %s", time.Duration(e.Start-s.now).Round(time.Second))
 	}

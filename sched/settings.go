@@ -16,7 +16,7 @@ func (s *Scheduler) Configure(settings model.Settings) error {
 	policy := settings.Scheduling()
 	changed := !reflect.DeepEqual(policy, s.policy)
 	if changed {
-		if err := cmp.Or(s.checkQueuesInUse(policy), s.checkNames(policy)); err != nil {
+		if err := cmp.Or(s.checkQueuesInUse(policy), s.checkResourcesInUse(policy), s.checkNames(policy)); err != nil {
 			return err
 		}
 	}
@@ -52,9 +52,21 @@ func (s *Scheduler) checkQueuesInUse(policy *model.Policy) error {
 	return nil
 }
 
+func (s *Scheduler) checkResourcesInUse(policy *model.Policy) error {
+	for _, name := range slices.Sorted(maps.Keys(s.policy.Resources)) {
+		_, kept := policy.Resources[name]
+		for _, c := range s.classes {
+			if !kept && c.shared[name] > 0 {
+				return model.Errorf(model.Conflict, "resources: unfinished jobs use %s, so it must stay; a count of 0 starts no more of them", name)
+			}
+		}
+	}
+	return nil
+}
+
 // checkNames catches the mistyped name of a resource, sensor or node, which would quietly have no effect.
 // What the settings name already may stay, though its node has gone.
-func (s *Scheduler) checkNames(policy *model.Policy) (err error) {
+func (s *Scheduler) checkNames(policy *model.Policy) error {
 	offered := s.offeredResources()
 	for name := range policy.Resources {
 		if _, had := s.policy.Resources[name]; !had && slices.Contains(offered, name) {
@@ -63,23 +75,29 @@ func (s *Scheduler) checkNames(policy *model.Policy) (err error) {
 	}
 	known, given := namesIn(s.policy), namesIn(policy)
 	known.resources = slices.Concat(known.resources, offered, []string{model.CPUs, model.Memory}, slices.Collect(maps.Keys(policy.Resources)))
-	known.sensors = append(known.sensors, model.Load, model.LoadPerCPU)
+	return cmp.Or(
+		checkNamed("resource", given.resources, known.resources),
+		checkNamed("sensor", given.sensors, append(known.sensors, s.sensorNames()...)),
+		checkNamed("name", given.nodes, slices.AppendSeq(known.nodes, maps.Keys(s.byName))),
+	)
+}
+
+func (s *Scheduler) sensorNames() []string {
+	names := []string{model.Load, model.LoadPerCPU}
 	for _, h := range s.members {
-		known.sensors, known.nodes = append(known.sensors, h.Offer.Sensors...), append(known.nodes, h.Offer.Name)
+		names = append(names, h.Offer.Sensors...)
 	}
-	check := func(what string, given, known []string) {
-		slices.Sort(given)
-		slices.Sort(known)
-		for _, name := range given {
-			if _, found := slices.BinarySearch(known, name); !found && err == nil {
-				err = model.Errorf(model.Invalid, "no member of the cluster has the %s %q%s", what, name, model.Suggest(name, known))
-			}
+	return names
+}
+
+func checkNamed(what string, given, known []string) error {
+	slices.Sort(known)
+	for _, name := range slices.Sorted(slices.Values(given)) {
+		if _, found := slices.BinarySearch(known, name); !found {
+			return model.Errorf(model.Invalid, "no member of the cluster has the %s %q%s", what, name, model.Suggest(name, slices.Compact(known)))
 		}
 	}
-	check("resource", given.resources, known.resources)
-	check("sensor", given.sensors, known.sensors)
-	check("name", given.nodes, known.nodes)
-	return err
+	return nil
 }
 
 type policyNames struct{ resources, sensors, nodes []string }

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -56,7 +57,10 @@ func (s *Scheduler) ConditionOf(id model.NodeID) Condition {
 	h := s.hosts[id]
 	condition := Condition{Readings: s.readingsOf(h)}
 	if sensor := s.overloaded(nil, h); sensor != "" {
-		condition.Closed = "closed: " + describeOverload(h, sensor)
+		condition.Closed = "closed: " + describeOverload(h, sensor, "its")
+		if value, read := condition.Readings[sensor]; read {
+			condition.Closed += fmt.Sprintf(" (%.4g > %.4g)", value, h.Offer.Thresholds[sensor])
+		}
 	}
 	if h.hold != nil {
 		condition.ReservedFor = h.hold.lane.entry.job

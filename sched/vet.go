@@ -15,7 +15,8 @@ func (s *Scheduler) vet(job *model.Job) error {
 	s.refresh()
 	spec := &job.Spec
 	err := cmp.Or(s.checkQueue(spec.QueueName(), job.Owner.Name),
-		model.In("require", s.checkRule(ruleKey{text: spec.Require})), model.In("rank", s.checkRule(ruleKey{text: spec.Rank, score: true})))
+		model.In("require", s.checkRule(ruleKey{text: spec.Require}, spec.WaitForNodes)),
+		model.In("rank", s.checkRule(ruleKey{text: spec.Rank, score: true}, spec.WaitForNodes)))
 	if divide(job.Asks, s.policy); err != nil || spec.WaitForNodes {
 		return err
 	}

@@ -18,8 +18,9 @@ type Explanation struct {
 	// Reserved names the nodes on which room is held for it, and Overdue says that it goes ahead of fair share.
 	Reserved []string
 	Overdue  bool
-	// Start is an estimate, or zero.
-	Start model.Time
+	// Start is an estimate, or zero. Unforeseeable says that tasks in the way have neither a time limit nor a past to go by.
+	Start         model.Time
+	Unforeseeable bool
 }
 
 // Ahead is a queue, or a user in it, with tasks that are served first.
@@ -50,7 +51,7 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 	case j.pause.place != 0:
 		return Explanation{Reason: "a task has ended, and is restarted after a pause", Start: j.pause.key}
 	case at < 0:
-		return Explanation{Reason: fmt.Sprintf("its array runs at most %d tasks at once", j.AtOnce)}
+		return Explanation{Reason: fmt.Sprintf("its array may run only %d at once", j.AtOnce)}
 	}
 	d := &j.demands[at]
 	l, e := d.lane, Explanation{Overdue: d.lane.overdueSince != 0}
@@ -61,24 +62,27 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 	}
 	work := s.explainOrder(d, &e)
 	ready := s.explainHolds(d, &e)
-	if ready != 0 && work < float64(forever) {
+	if ready != 0 && work < float64(forever) && !e.Unforeseeable {
 		e.Start = ready + span(work)
 	}
+	evicting := len(l.holds) > 0 && l.holds[0].evicting
 	switch open := refusals[refusedFull] + refusals[refusedHeld] + refusals[refusedScarce] + refusals[admitted]; {
-	case len(l.holds) > 0 && l.holds[0].evicting:
+	case evicting:
 		e.Reason = "preemptible tasks are being stopped to make room for it"
 	case len(e.Reserved) == 0 && l.limiting() != nil:
-		e.Reason, e.Start = s.describeLimit(l.limiting(), l.class), 0
+		e.Reason, e.Start, e.Unforeseeable = s.describeLimit(l.limiting(), l.class), 0, false
 	case len(e.Reserved) > 0:
 		e.Reason = "room is reserved for it, and the tasks that run there have yet to end"
 	case d.near.allowed() != anywhere:
 		e.Reason = "it waits briefly for a node or rack that it prefers"
 		if levels := span(d.near.within - 1); refusals[refusedLocality] > 0 {
-			e.Start = min(cmp.Or(e.Start, s.now+forever), d.near.timer.key+levels*span(s.policy.LocalityWait))
+			e.Start, e.Unforeseeable = min(cmp.Or(e.Start, s.now+forever), d.near.timer.key+levels*span(s.policy.LocalityWait)), false
 		}
+	case open == 0 && refusals[refusedRequire] == len(s.members):
+		e.Reason = "no node meets its --require just now"
 	case open == 0:
 		e.Reason = "every node that could run it is closed to it just now"
-	case ready == 0 && refusals[refusedFull] == open:
+	case ready == 0 && !e.Unforeseeable && refusals[refusedFull] == open:
 		e.Reason = "the nodes that could run it are taken by tasks that never end, so no room is reserved"
 	case l.class.members != nil:
 		e.Reason = "there is not room for all of its tasks at once"
@@ -90,6 +94,9 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		e.Reason = "it is about to start"
 	default:
 		e.Reason = "no node that could run it has enough free room"
+	}
+	if l.user.parent.isShort() && refusals[refusedFull] > 0 && l.limiting() == nil && !evicting {
+		e.Reason += "; its queue is below its guarantee, so it is first in line, but it can take room back only from preemptible tasks"
 	}
 	return e
 }
@@ -127,7 +134,7 @@ func (s *Scheduler) explainHolds(d *demand, e *Explanation) (ready model.Time) {
 		if len(h.hosts) > 0 && l.head() == d {
 			ready = min(cmp.Or(ready, h.ready), h.ready)
 			for _, host := range h.hosts {
-				e.Reserved = append(e.Reserved, host.Offer.Name)
+				e.Reserved, e.Unforeseeable = append(e.Reserved, host.Offer.Name), e.Unforeseeable || s.countsOnUnknown(host, h.ready)
 			}
 		}
 	}
@@ -149,12 +156,20 @@ func (s *Scheduler) explainHolds(d *demand, e *Explanation) (ready model.Time) {
 			if h.hold != nil && h.hold.lane != l {
 				at = max(at, h.hold.ready+h.hold.lane.guess())
 			}
-			if !s.neverComes(at) {
-				ready = min(cmp.Or(ready, at), at)
+			if !s.neverComes(at) && (ready == 0 || at < ready) {
+				ready, e.Unforeseeable = at, s.countsOnUnknown(h, at)
 			}
 		}
 	}
 	return ready
+}
+
+func (s *Scheduler) countsOnUnknown(h *host, ready model.Time) (unknown bool) {
+	s.byEnd(h, func(r *run, end model.Time) bool {
+		unknown = unknown || end <= ready && r.due == r.started && !r.isLeaving()
+		return end <= ready
+	})
+	return unknown
 }
 
 // explainOrder lists who is ahead, and returns for how long the cluster should be busy with what goes first.
@@ -189,6 +204,9 @@ func (s *Scheduler) explainOrder(d *demand, e *Explanation) (work float64) {
 			other, first := a.parent.seats[rival.seat], rival.compare(a.standing) < 0
 			if other.isUser && s.policy.Order == model.OrderArrival {
 				first = other.lanes[0].job < d.job.ID
+			}
+			if s.first(other, s.feasible, func(*lane) bool { return true }) == nil {
+				continue // a limit or an obstacle keeps it out of the way
 			}
 			if other != a && other.isUser { // sharing equally, each gets as much done meanwhile
 				work += min(s.backlogOf(other), ownWork)

@@ -48,7 +48,10 @@ func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
 		}
 		return "draining"
 	case refusedLoad:
-		return describeOverload(h, s.overloaded(c, h))
+		if sensor := s.overloaded(nil, h); sensor != "" {
+			return describeOverload(h, sensor, "its")
+		}
+		return describeOverload(h, s.overloaded(c, h), "the queue's")
 	case refusedLocality:
 		return "not preferred"
 	case refusedFull:
@@ -60,11 +63,11 @@ func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
 	}
 }
 
-func describeOverload(h *host, sensor string) string {
+func describeOverload(h *host, sensor, whose string) string {
 	if _, read := h.readings[sensor]; !read && slices.Contains(h.Offer.Sensors, sensor) {
 		return "its sensor " + sensor + " gives no value"
 	}
-	return "over its threshold for " + sensor
+	return "over " + whose + " threshold for " + sensor
 }
 
 func lackIn(room *model.Room, shape model.Resources) string {

@@ -135,7 +135,7 @@ func TestExampleDisplace(t *testing.T) {
 	c.AwaitLines("order", 4)
 	n.Must(args("run --cpus 4", shell("echo big >>order")...)...)
 	expectEqual(t, "the order", strings.Join(c.AwaitLines("order", 9), " "), "1 1 1 1 big 2 2 2 2")
-	expectEqual(t, "the small tasks that failed", n.Job(small).Tasks.Failed, 0)
+	expectEqual(t, "the preemptions", n.Job(small).Preemptions, 4)
 }
 
 func TestSensorsCloseANode(t *testing.T) {

@@ -41,11 +41,12 @@ type Job struct {
 	Started   time.Time `json:"started,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`
 	// Nodes are those that were given a task, and PassedOver says which could not run it and why.
-	Nodes      []string    `json:"nodes"`
-	PassedOver string      `json:"passed_over,omitempty"`
-	Requeues   int64       `json:"requeues"`
-	CPUTime    float64     `json:"cpu_time"`
-	PeakMemory model.Bytes `json:"peak_memory"`
+	Nodes       []string    `json:"nodes"`
+	PassedOver  string      `json:"passed_over,omitempty"`
+	Requeues    int64       `json:"requeues"`
+	Preemptions int64       `json:"preemptions,omitempty"`
+	CPUTime     float64     `json:"cpu_time"`
+	PeakMemory  model.Bytes `json:"peak_memory"`
 }
 
 // TaskCounts says how many of a job's tasks are in each state.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"reflect"
@@ -119,7 +120,7 @@ func parseResources(given map[string]float64) (resources map[string]model.Milli,
 			resources[name], err = model.MilliOf(count)
 		}
 		if err != nil {
-			return nil, model.In(name, err)
+			return nil, model.In(fmt.Sprintf("%.80s", spelled), err)
 		}
 	}
 	return resources, nil

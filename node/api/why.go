@@ -21,6 +21,8 @@ type Why struct {
 	Overdue  bool     `json:"overdue,omitempty"`
 	// ExpectedStart is an estimate from time limits and past run times.
 	ExpectedStart time.Time `json:"expected_start,omitzero"`
+	// Unforeseeable says that tasks in the way have neither to go by.
+	Unforeseeable bool `json:"unforeseeable,omitempty"`
 }
 
 // Ahead is a queue, or a user in it, with tasks that wait. Job is the first of them if they have the same owner.

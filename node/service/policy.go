@@ -57,7 +57,7 @@ func Why(c *Call, id model.JobID) (api.Why, error) {
 		}
 		e, why := t.Explain(id), why
 		why.State, why.Reason, why.MoreAhead = job.State(), e.Reason, e.MoreAhead
-		why.Reserved, why.Overdue, why.ExpectedStart = e.Reserved, e.Overdue, e.Start.Std()
+		why.Reserved, why.Overdue, why.ExpectedStart, why.Unforeseeable = e.Reserved, e.Overdue, e.Start.Std(), e.Unforeseeable
 		for _, ahead := range e.Ahead {
 			why.Ahead = append(why.Ahead, api.Ahead(ahead))
 		}

@@ -41,7 +41,8 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 		TimeLimit: spec.TimeLimit.Seconds(), Priority: spec.Priority, NoRequeue: spec.NoRequeue,
 		Preemptible: spec.Preemptible, Restart: api.RestartOf(spec), Require: spec.Require, Rank: spec.Rank, PreferNodes: ask.PreferNodes, PreferRacks: ask.PreferRacks,
 		Submitted: job.Submitted.Std(), Started: job.Started.Std(), Ended: job.Ended.Std(),
-		Nodes: []string{}, Requeues: job.Requeues, CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
+		Nodes: []string{}, Requeues: job.Requeues, Preemptions: job.Preemptions,
+		CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
 	}
 	if job.AtOnce > 0 {
 		view.Array += fmt.Sprint("%", job.AtOnce)

@@ -179,6 +179,9 @@ func (l *Ledger) end(at model.Time, end *End) error {
 		if end.Requeue.Attempts == container.Tries.Attempts {
 			job.Requeues++
 		}
+		if exit.Ending.Cause == model.CausePreempted {
+			job.Preemptions++
+		}
 		return nil
 	}
 	settle(job, container.Task, 1, exit.Ending)

@@ -20,15 +20,17 @@ import (
 
 // Node is what --require and --rank see. Memory is in bytes.
 type Node struct {
-	Name      string             `expr:"name"`
-	Rack      string             `expr:"rack"`
-	Arch      string             `expr:"arch"`
-	CPUs      float64            `expr:"cpus"`
-	Memory    float64            `expr:"memory"`
-	Load      float64            `expr:"load"`
-	Labels    map[string]string  `expr:"labels"`
-	Resources map[string]float64 `expr:"resources"`
-	Sensors   map[string]float64 `expr:"sensors"`
+	Name       string             `expr:"name"`
+	Rack       string             `expr:"rack"`
+	Arch       string             `expr:"arch"`
+	CPUs       float64            `expr:"cpus"`
+	Memory     float64            `expr:"memory"`
+	Load       float64            `expr:"load"`
+	Labels     map[string]string  `expr:"labels"`
+	Resources  map[string]float64 `expr:"resources"`
+	LoadPerCPU float64            `expr:"load_per_cpu"`
+	// Sensors holds float64s. One that is missing is nil, which no comparison holds of.
+	Sensors map[string]any `expr:"sensors"`
 }
 
 // Offered is what a node's accept and rank see.
@@ -51,7 +53,9 @@ type Job struct {
 // Expression is a compiled condition or score over a Subject.
 type Expression[Subject Node | Offered] struct {
 	// Live says that it reads a node's load or sensors.
-	Live    bool
+	Live bool
+	// Sensors are those that it names.
+	Sensors []string
 	program *vm.Program
 	machine vm.VM
 }
@@ -82,9 +86,9 @@ func compile[Subject Node | Offered](text, wanted string, kinds ...reflect.Kind)
 	if err != nil {
 		return nil, explain(text, err)
 	}
-	live, err := vet(tree, subject)
-	if err != nil {
-		return nil, explain(text, err)
+	found := vet(tree, subject)
+	if found.fault != nil {
+		return nil, explain(text, found.fault)
 	}
 	program, err := expr.Compile(plain, expr.Env(new(Subject)))
 	if err != nil {
@@ -93,7 +97,7 @@ func compile[Subject Node | Offered](text, wanted string, kinds ...reflect.Kind)
 	if kind := program.Node().Type().Kind(); kind != reflect.Interface && !slices.Contains(kinds, kind) {
 		return nil, explain(text, errors.New("it must give "+wanted))
 	}
-	return &Expression[Subject]{Live: live, program: program}, nil
+	return &Expression[Subject]{Live: found.live, Sensors: found.sensors, program: program}, nil
 }
 
 func explain(text string, err error) error {

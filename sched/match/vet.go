@@ -30,7 +30,7 @@ func expandUnits(text string, times bool) (plain string, fault error) {
 			return word
 		}
 		size, sizeErr := model.ParseBytes(word)
-		span, timeErr := model.ParseDuration(strings.Replace(word, "min", "m", 1))
+		span, timeErr := model.ParseDuration(word)
 		switch isTime := times && timeErr == nil; {
 		case sizeErr == nil && isTime && strings.HasSuffix(word, "m"):
 			fault = fmt.Errorf("%s is ambiguous; write %sin for minutes or %s for a size", word, word, strings.ToUpper(word))
@@ -50,13 +50,14 @@ func expandUnits(text string, times bool) (plain string, fault error) {
 type vetter struct {
 	subject reflect.Type
 	live    bool
+	sensors []string
 	fault   error
 }
 
-func vet(tree *parser.Tree, subject reflect.Type) (live bool, err error) {
+func vet(tree *parser.Tree, subject reflect.Type) *vetter {
 	v := &vetter{subject: subject}
 	ast.Walk(&tree.Node, v)
-	return v.live, v.fault
+	return v
 }
 
 var errFunctions = errors.New("the only functions are " + strings.Join(functions, ", "))
@@ -67,13 +68,18 @@ func (v *vetter) Visit(node *ast.Node) { v.fault = cmp.Or(v.check(*node), v.faul
 func (v *vetter) check(node ast.Node) error {
 	switch n := node.(type) {
 	case *ast.IdentifierNode:
-		v.live = v.live || n.Value == "load" || n.Value == "sensors"
+		v.live = v.live || n.Value == model.Load || n.Value == model.LoadPerCPU || n.Value == "sensors"
 		return checkField(v.subject, "", n.Value)
 	case *ast.MemberNode:
 		if field, ok := n.Property.(*ast.StringNode); ok && n.Node.String() == "job" {
 			return checkField(reflect.TypeFor[Job](), "job.", field.Value)
+		} else if ok && n.Node.String() == "sensors" {
+			v.sensors = append(v.sensors, field.Value)
 		}
 	case *ast.BinaryNode:
+		if _, named := n.Right.(*ast.IdentifierNode); n.Operator == "-" && named && strings.HasPrefix(n.Left.String(), "labels.") {
+			return fmt.Errorf(`write a label with a dash in its name as labels["%s-%s"]`, strings.TrimPrefix(n.Left.String(), "labels."), n.Right)
+		}
 		if n.Operator == ".." {
 			return errors.New("ranges are not allowed; compare with >= and <=")
 		}
@@ -110,6 +116,9 @@ func checkField(subject reflect.Type, prefix, name string) error {
 }
 
 func checkUnit(field, other ast.Node) error {
+	if _, isNil := other.(*ast.NilNode); isNil && strings.HasPrefix(field.String(), "labels") {
+		return errors.New(`a label that a node lacks is "", not nil`)
+	}
 	number, bare := other.(*ast.IntegerNode)
 	switch name := strings.TrimPrefix(field.String(), "job."); {
 	case !bare || number.Value == 0:

@@ -142,7 +142,8 @@ type Job struct {
 	Failure *TaskEnding
 	// Tasks that end while pending have no result: Dropped ones were cancelled, and Stranded ones failed.
 	Dropped, Stranded TaskSet
-	Requeues          int64
+	// Requeues counts the attempts that were given up to run again, and Preemptions the evicted ones among them.
+	Requeues, Preemptions int64
 	// Hosts has every node that was granted a task, with the known length of the job's log there.
 	Hosts map[NodeID]int64
 	// LostOn has the nodes that lost an attempt, whose output has no known length: true if one was a task's last.

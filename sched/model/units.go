@@ -111,7 +111,7 @@ var clockForm = regexp.MustCompile(`^(\d+):([0-5]?\d):([0-5]?\d)$`)
 
 // ParseDuration reads a positive time such as 90s, 2h30m, 2d or 01:30:00.
 func ParseDuration(text string) (time.Duration, error) {
-	rest := clockForm.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "${1}h${2}m${3}s")
+	rest := clockForm.ReplaceAllString(strings.Replace(strings.ToLower(strings.TrimSpace(text)), "min", "m", 1), "${1}h${2}m${3}s")
 	if _, bare := decimal(strings.Replace(rest, ":", "", 1)); bare {
 		return 0, Errorf(Invalid, "time %q is ambiguous; give units, as in 90s, 30m or 2h30m, or write HH:MM:SS", text)
 	}

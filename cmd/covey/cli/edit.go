@@ -49,7 +49,7 @@ var fixedFlags = []string{"array", "env", "export", "hold", "restart"}
 func editCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "edit [ID...] FLAGS", Short: "Change the flags of unfinished jobs",
-		Long: "Change the flags of unfinished jobs. The value `none` takes a flag away, and so do --preemptible=false and --resource NAME=0.\n" +
+		Long: "Change the flags of unfinished jobs. The value `none` takes a size, time, path, expression or list away, and so do --preemptible=false and --resource NAME=0.\n" +
 			"A job's size, time limit and queue can change, and --preemptible can go, only while none of its tasks runs.",
 		Example: "  covey edit 42 --priority 10\n  covey edit 42 43 --queue long --time 2d --require none",
 	}
@@ -98,7 +98,7 @@ func (f *jobFlags) changes(remote bool) (changes api.Changes, err error) {
 		Name: changed(f, "name", f.Name), Queue: changed(f, "queue", f.Queue), Priority: changed(f, "priority", f.Priority),
 		CPUs: changed(f, "cpus", cpus.Float()), Memory: changed(f, "memory", f.Memory), Time: changed(f, "time", f.Time),
 		Workdir: changed(f, "workdir", f.Workdir), Output: changed(f, "output", f.Output), Error: changed(f, "error", f.Error),
-		Require: changed(f, "require", f.Require), Rank: changed(f, "rank", f.Rank),
+		Require: changed(f, "require", f.requirement()), Rank: changed(f, "rank", f.Rank),
 		PreferNodes: changed(f, "prefer-node", f.PreferNodes), PreferRacks: changed(f, "prefer-rack", f.PreferRacks),
 		Preemptible: changed(f, "preemptible", f.Preemptible), NoRequeue: changed(f, "no-requeue", f.NoRequeue),
 		WaitForNodes: changed(f, "wait-for-nodes", f.WaitForNodes),

@@ -25,10 +25,10 @@ import (
 // jobFlags are what the command line and a script's #COVEY lines can set.
 type jobFlags struct {
 	api.Submission
-	cpus, export   string
-	env, resources []string
-	scratch        bool
-	set            *pflag.FlagSet
+	cpus, export                 string
+	env, resources, requirements []string
+	scratch                      bool
+	set                          *pflag.FlagSet
 }
 
 func newJobFlags() *jobFlags {
@@ -46,7 +46,7 @@ func newJobFlags() *jobFlags {
 	set.StringVar(&f.Queue, "queue", "", "the `queue` to wait in (default: default)")
 	set.BoolVar(&f.Hold, "hold", false, "start nothing until the job is released")
 	set.BoolVar(&f.Preemptible, "preemptible", false, "let tasks use room that is kept for others, and be stopped and run again when it is needed")
-	set.StringVar(&f.Require, "require", "", "run only on nodes where an `expression` holds, such as 'memory >= 64G && labels.disk == \"ssd\"'")
+	set.StringArrayVar(&f.requirements, "require", nil, "run only on nodes where an `expression` holds, such as 'memory >= 64G && labels.disk == \"ssd\"'; may be repeated")
 	set.StringVar(&f.Rank, "rank", "", "of the nodes with room, take the one where an `expression` is highest")
 	set.StringSliceVar(&f.PreferNodes, "prefer-node", nil, "wait briefly for these `nodes`, and then for their racks")
 	set.StringSliceVar(&f.PreferRacks, "prefer-rack", nil, "wait briefly for these `racks`")
@@ -84,7 +84,7 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 	} else if hasDirectives(args[0]) {
 		Sayf("%s runs as a command, so its #COVEY lines do not count; leave out the -- to submit it as a script", args[0])
 	}
-	f.Command = args
+	f.Command, f.Require = args, f.requirement()
 	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
@@ -92,6 +92,13 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 	syscall.Umask(umask)
 	f.Umask = new(uint32(umask))
 	return &f.Submission, nil
+}
+
+func (f *jobFlags) requirement() string {
+	if len(f.requirements) > 1 {
+		return "(" + strings.Join(f.requirements, ") && (") + ")"
+	}
+	return strings.Join(f.requirements, "")
 }
 
 func hasDirectives(command string) bool {
@@ -141,6 +148,9 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 		values := []string{flag.Value.String()}
 		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
 			values = repeated.GetSlice()
+			if flag.Changed && flag.Name != "env" && flag.Name != "resource" { // those two override name by name
+				err = errors.Join(err, merged.set.Lookup(flag.Name).Value.(pflag.SliceValue).Replace(nil))
+			}
 		}
 		for i := 0; flag.Changed && i < len(values); i++ {
 			err = errors.Join(err, merged.set.Set(flag.Name, values[i]))
@@ -152,7 +162,7 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 // checkNoneEmpty catches `--array "$UNSET"` or `--name "$UNSET"`, which must not quietly mean no array or any name.
 func checkNoneEmpty(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && (flag.Value.String() == "" || flag.Value.String() == "[]" && flag.Value.Type() == "stringSlice") {
+		if list, isList := flag.Value.(pflag.SliceValue); flag.Changed && (flag.Value.String() == "" || isList && (len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), ""))) {
 			err = Usagef("--%s has an empty value", flag.Name)
 		}
 	})

@@ -148,6 +148,7 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Nodes", strings.Join(job.Nodes, ", "))
 	field("Passed over", job.PassedOver)
 	field("Requeues", job.Requeues)
+	field("Preemptions", job.Preemptions)
 	field("Submitted", formatTime(job.Submitted))
 	describeRun(field, job.Started, job.Ended, job.CPUTime, job.PeakMemory)
 }

@@ -83,6 +83,9 @@ func needsSubcommand(parent *cobra.Command) {
 }
 
 func explainFlagError(flags *pflag.FlagSet, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && strings.HasPrefix(invalid.GetFlag().Value.Type(), "int") {
+		return Usagef("--%s takes a whole number of ordinary size, not %.40q", invalid.GetFlag().Name, invalid.GetValue())
+	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return Usagef("%v", err)

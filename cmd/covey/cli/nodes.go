@@ -104,7 +104,11 @@ func drainCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		Sayf("node %s is %s, with %s; `covey resume %[1]s` ends the drain", node.Name, node.State, Count(node.Containers, "task"))
+		state := node.State
+		if !node.DrainBy.IsZero() {
+			state += " until " + formatTime(node.DrainBy)
+		}
+		Sayf("node %s is %s, with %s; `covey resume %[1]s` ends the drain", node.Name, state, Count(node.Containers, "task"))
 		return Report(command, node, silently)
 	})
 	return Reports(command)

@@ -32,7 +32,7 @@ func queuesCommand() *cobra.Command {
 				}
 				for _, q := range queues {
 					depths[q.Name] = depths[q.Parent] + 1
-					standing(q.Standing, strings.Repeat("  ", depths[q.Name])+q.Name, "-", cmp.Or(q.Guarantee, "-"), *q.Weight, cmp.Or(q.Limit, "-"))
+					standing(q.Standing, strings.Repeat("  ", depths[q.Name])+q.Name, submittersOf(&q), cmp.Or(q.Guarantee, "-"), *q.Weight, cmp.Or(q.Limit, "-"))
 					for _, user := range q.ByUser {
 						standing(user.Standing, "", user.User, "", "", cmp.Or(q.UserLimit, "-"))
 					}
@@ -40,6 +40,18 @@ func queuesCommand() *cobra.Command {
 			})
 		}),
 	})
+}
+
+func submittersOf(q *api.QueueStatus) string {
+	switch {
+	case q.Users == nil:
+		return "-"
+	case len(*q.Users) == 0:
+		return "(closed)"
+	case len(*q.Users) > 3:
+		return "(only " + Count(len(*q.Users), "user") + ")"
+	}
+	return "(only " + strings.Join(*q.Users, ",") + ")"
 }
 
 func formatShare(share float64) string { return fmt.Sprint(math.Round(share*1000)/10, "%") }

@@ -153,8 +153,14 @@ func newNarrator() func(api.Job) {
 		if job.PassedOver != last.PassedOver && !strings.Contains(job.Reason, job.PassedOver) {
 			Sayf("job %d passes over some nodes: %s", job.ID, job.PassedOver)
 		}
-		if job.Requeues > last.Requeues {
-			Sayf("job %d lost %s with a node; what ran there starts again", job.ID, Count(job.Requeues-last.Requeues, "attempt"))
+		preempted := job.Preemptions - last.Preemptions
+		if preempted > 0 {
+			Sayf("job %d had %s preempted; what was stopped starts again when there is room", job.ID, Count(preempted, "task"))
+		}
+		if others := job.Requeues - last.Requeues - preempted; others > 0 && job.Restart != "" {
+			Sayf("job %d restarts %s", job.ID, Count(others, "task"))
+		} else if others > 0 {
+			Sayf("job %d lost %s with a node; what ran there starts again", job.ID, Count(others, "attempt"))
 		}
 		last = job
 	}

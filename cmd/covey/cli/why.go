@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/client"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 func whyCommand() *cobra.Command {
@@ -18,6 +20,16 @@ func whyCommand() *cobra.Command {
 			target, err := parseTarget(args[0])
 			if err != nil {
 				return err
+			}
+			if target.Tasks != "" {
+				tasks, err := c.Tasks(command.Context(), target, false)
+				if err != nil {
+					return err
+				}
+				if !slices.ContainsFunc(tasks, func(task api.Task) bool { return task.State == model.Pending || task.State == model.Held }) {
+					why := api.Why{Job: target.Job, State: tasks[0].State, Reason: args[0] + " does not wait", Ahead: []api.Ahead{}, RuledOut: []api.RuledOut{}}
+					return Report(command, why, func(row func(...any)) { describeWait(row, &why) })
+				}
 			}
 			why, err := c.Why(command.Context(), target.Job)
 			if err != nil {
@@ -63,5 +75,7 @@ func describeWait(row func(...any), why *api.Why) {
 	list("Ruled out:", nodes)
 	if start := why.ExpectedStart; !start.IsZero() {
 		field("Should start", fmt.Sprintf("in about %s, at %s, going by time limits and past run times", formatSpan(max(time.Until(start), time.Second).Round(time.Second)), formatTime(start)))
+	} else if why.Unforeseeable {
+		field("Should start", "when tasks end that gave no --time, and whose kind has not ended before")
 	}
 }

@@ -59,6 +59,9 @@ func Command() *cobra.Command {
 }
 
 func (f *flags) replay(command *cobra.Command, path string) (*sim.Outcome, error) {
+	if f.schedule == "-" {
+		return nil, cli.Usagef("--schedule takes a file, since the figures go to standard output")
+	}
 	if path == "-" && f.config == "-" {
 		return nil, cli.Usagef("the log and --config cannot both come from standard input")
 	}
@@ -78,7 +81,16 @@ func (f *flags) replay(command *cobra.Command, path string) (*sim.Outcome, error
 	if f.CPUs = cmp.Or(f.CPUs, log.CPUs); f.CPUs == 0 {
 		return nil, cli.Usagef("%s has no `; MaxProcs:` line, so the size of the cluster is not known; give --cpus", path)
 	}
-	return sim.Replay(log, f.Options)
+	for number := range f.Queues {
+		if !slices.ContainsFunc(log.Jobs, func(job sim.Job) bool { return job.Queue == number }) {
+			return nil, cli.Usagef("--queue: no job of %s is in queue %d", path, number)
+		}
+	}
+	outcome, err := sim.Replay(log, f.Options)
+	if err == nil && len(outcome.Jobs) == 0 {
+		return nil, cli.Usagef("every job of %s was skipped: %s", path, strings.Join(slices.Sorted(maps.Keys(outcome.Skipped)), "; "))
+	}
+	return outcome, err
 }
 
 func (f *flags) readSettings() (err error) {

@@ -126,7 +126,8 @@ func conformPairs(node *yaml.Node, want reflect.Type) error {
 			key.Value, inner = spelled, fields[spelled]
 		default:
 			if outer, rest, dotted := strings.Cut(spelled, "."); dotted && fields[outer] != nil {
-				return fmt.Errorf("line %d: write %.40q nested, as in `%s: {%.40s: ...}`", key.Line, key.Value, outer, rest)
+				return fmt.Errorf("line %d: write %.40q nested, as in `%s: {%.40s: ...%s`", key.Line, key.Value, outer,
+					strings.ReplaceAll(rest, ".", ": {"), strings.Repeat("}", 1+strings.Count(rest, ".")))
 			}
 			return fmt.Errorf("line %d: unknown key %.40q%s", key.Line, key.Value, model.Suggest(spelled, slices.Collect(maps.Keys(fields))))
 		}
