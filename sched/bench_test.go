@@ -120,7 +120,7 @@ func BenchmarkTurnover(b *testing.B) {
 	for _, exitsPerPass := range []int{1, 100} {
 		var base float64
 		// Jobs whose tasks all run count towards the limit of a million too.
-		for _, size := range []struct{ nodes, jobs, tasks int }{{10_000, 100_000, 10}, {100_000, 100_000, 10}, {10_000, 910_000, 11}} {
+		for _, size := range []struct{ nodes, jobs, tasks int }{{10_000, 100_000, 10}, {100_000, 100_000, 10}, {10_000, 840_000, 12}} {
 			b.Run(fmt.Sprintf("exits=%d/nodes=%d/jobs=%d", exitsPerPass, size.nodes, size.jobs), func(b *testing.B) {
 				t := newTurnover(size.nodes, size.jobs, size.tasks)
 				t.place(len(t.running), exitsPerPass) // until the first tasks have mostly been replaced
