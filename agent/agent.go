@@ -45,13 +45,15 @@ type Agent struct {
 	running    int
 	session    *Session
 	surveys    uint64
+	// verdicts has the launches that the keeper has yet to answer.
+	verdicts map[uint64]chan<- *model.Error
 	// parting is set once the keeper is meant to end, or to be left alone.
 	parting bool
 }
 
 // Start finds the data folder's keeper, or starts one.
 func Start(config Config) (*Agent, error) {
-	a := &Agent{config: config, leaseTerm: model.DefaultSettings().Lease}
+	a := &Agent{config: config, leaseTerm: model.DefaultSettings().Lease, verdicts: map[uint64]chan<- *model.Error{}}
 	keeper, err := connectOrStart(config)
 	if err != nil {
 		return nil, err
@@ -117,7 +119,9 @@ func (a *Agent) listen(keeper *keeperProcess) error {
 		if a.lease == 0 && report.Lease != 0 { // one that an earlier process of this node obtained
 			a.setLease(report.Lease)
 		}
-		a.relay(&report)
+		if a.relay(&report); report.Verdict != nil {
+			a.deliver(report.Verdict)
+		}
 		a.mu.Unlock()
 	}
 }

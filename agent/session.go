@@ -54,7 +54,7 @@ func (a *Agent) relay(report *wire.Report) {
 	case s.survey != 0 && report.Holdings != nil && report.Holdings.Survey == s.survey:
 		s.survey = 0
 		s.report(report)
-	case s.survey == 0 && (report.Exits != nil || report.Fault != nil || report.Renewed || report.Ended):
+	case s.survey == 0 && (report.Exits != nil || report.Launched != 0 || report.Fault != nil || report.Renewed || report.Ended):
 		s.report(report)
 	}
 }
@@ -85,7 +85,13 @@ func (s *Session) Order(orders *wire.Orders) {
 	if orders.Job != nil {
 		s.agent.localize(orders.Job)
 	}
-	s.send(wire.Request{Orders: orders}, func() { s.agent.running += len(orders.Start) })
+	s.send(wire.Request{Orders: orders}, func() {
+		for _, start := range orders.Start {
+			if !start.Empty {
+				s.agent.running++
+			}
+		}
+	})
 }
 
 // localize adds what only this node knows.

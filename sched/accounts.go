@@ -25,6 +25,8 @@ type account struct {
 	used, held, shift amounts
 	// endless is the part of used that never ends.
 	endless amounts
+	// masters is the part that masters have, and nil until one has run.
+	masters amounts
 	// limit and guarantee are nil if there is none.
 	limit, guarantee amounts
 	// share is the dominant share of used and held, and past the decaying average of usedShare up to settled.

@@ -9,12 +9,14 @@ const (
 	refusedPassedOver
 	refusedRequire
 	refusedOwner
+	refusedNamed
 	refusedSize
 	// These hold whatever room the node has.
 	refusedAway
 	refusedDrain
 	refusedLoad
 	refusedLocality
+	refusedMasters
 	// These are about room.
 	refusedFull
 	refusedHeld
@@ -27,6 +29,9 @@ func (s *Scheduler) unsuited(c *class, h *host) refusal {
 		if _, passed := c.passedOver[h.ID]; passed {
 			return refusedPassedOver
 		}
+	}
+	if c.confines != nil && !c.confines.allow(h) {
+		return refusedNamed
 	}
 	if c.require != nil && !c.require.Live && s.valueOn(c.require, h) == 0 {
 		return refusedRequire
@@ -55,6 +60,8 @@ func (s *Scheduler) barred(c *class, h *host) refusal {
 		return refusedRequire
 	case c.near != nil && s.localityOf(c.near, h) < c.within:
 		return refusedLocality
+	case c.role == master && s.mastersFull(c):
+		return refusedMasters
 	}
 	return admitted
 }
@@ -83,7 +90,7 @@ func (s *Scheduler) refuses(c *class, h *host, pastGate bool) refusal {
 }
 
 func (c *class) isPlain() bool {
-	return len(c.shape.Named) == 0 && c.require == nil && !c.watchesLoad && c.passedOver == nil && c.near == nil
+	return len(c.shape.Named) == 0 && c.require == nil && !c.watchesLoad && c.passedOver == nil && c.near == nil && c.confines == nil && c.role != master
 }
 
 func (c *class) need() need { return need{c.shape.CPU, c.shape.Memory} }

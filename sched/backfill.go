@@ -52,7 +52,7 @@ func (s *Scheduler) passerOn(h *host, classes bitset) *lane {
 	search := shortestSearch{accept: accept}
 	for slot := range fitting.all() {
 		c, windows := s.bySlot[slot], [2]span{h.blind - s.now, max(h.sure, h.likely) - s.now}
-		if h.guests && c.preemptible {
+		if h.guests && c.preemptible || h.workers && c.role == worker {
 			windows = [2]span{forever, forever}
 		}
 		if s.refuses(c, h, true) != admitted {

@@ -1,5 +1,7 @@
 package sched
 
+import "github.com/covey-sched/covey/sched/model"
+
 // fewFreed is how many freed nodes are looked at one by one, rather than through the index.
 const fewFreed = 256
 
@@ -35,7 +37,7 @@ func (s *Scheduler) choose(l *lane) *host {
 				return best.host
 			}
 		}
-		if c.within != anywhere {
+		if c.within != model.Anywhere || c.confines != nil && c.confines.strict {
 			return nil
 		}
 	}
@@ -48,7 +50,7 @@ func (s *Scheduler) choose(l *lane) *host {
 
 // candidate is how good a node is for a demand.
 type candidate struct {
-	locality locality
+	locality model.Locality
 	rank     float64
 	indexEntry
 }

@@ -32,7 +32,12 @@ type wish struct {
 	shape       model.Resources
 	size        amounts
 	preemptible bool
-	require     *rule
+	role        role
+	// user is set for masters, whose share is bounded under a user's limit too.
+	user *account
+	// confines is nil unless the ask rules nodes out by name.
+	confines *confines
+	require  *rule
 	// queue is nil unless the queue, or one above it, has terms of its own.
 	queue       *account
 	watchesLoad bool
@@ -44,7 +49,7 @@ type wish struct {
 	// Only a demand's private class has these.
 	passedOver map[model.NodeID]string
 	near       *preference
-	within     locality
+	within     model.Locality
 	// members makes it a group, which is granted whole.
 	members []member
 }
@@ -78,7 +83,9 @@ type waitlist struct {
 
 // classOf returns the shared class of an ask, which must be given back with dropClass.
 func (s *Scheduler) classOf(record *model.Job, ask *model.Ask) *class {
-	w := wish{shape: ask.Shape, shared: ask.Shared, preemptible: record.Spec.Preemptible, verdicts: s.verdictsOn(record, ask)}
+	w := wish{shape: ask.Shape, shared: ask.Shared, role: roleOf(record, ask), confines: confinesOf(ask)}
+	w.preemptible = record.Spec.Preemptible && w.role != master
+	w.verdicts = s.verdictsOn(record, ask, w.preemptible)
 	key := strconv.AppendInt(s.key[:0], int64(w.shape.CPU), 36)
 	key = strconv.AppendInt(append(key, ' '), int64(w.shape.Memory), 36)
 	for _, named := range []map[string]model.Milli{w.shape.Named, w.shared} {
@@ -88,22 +95,34 @@ func (s *Scheduler) classOf(record *model.Job, ask *model.Ask) *class {
 			}
 		}
 	}
-	key = strconv.AppendBool(key, w.preemptible)
+	key = w.confines.appendKey(append(strconv.AppendBool(key, w.preemptible), '0'+byte(w.role)))
+	if w.role == master {
+		w.user = s.userIn(s.queueOf(record), record.Owner.Name)
+		key = strconv.AppendQuote(append(key, w.user.parent.name...), w.user.name)
+	}
 	for _, v := range w.verdicts {
 		key = strconv.AppendFloat(strconv.AppendBool(key, v.accepted), v.rank, 'g', -1, 64)
 	}
 	if queue := s.queueOf(record); queue.hasTerms() {
 		w.queue, w.watchesLoad, key = queue, s.queueThresholds, append(append(key, ' '), queue.name...)
 	}
-	s.key = append(append(key, '|'), record.Spec.Require...)
+	require := requirementOf(record, ask)
+	s.key = append(append(key, '|'), require...)
 	c := s.classes[string(s.key)]
 	if c == nil {
-		w.size, w.require = s.measure(w.shape, w.shared), s.useRule(ruleKey{text: record.Spec.Require})
+		w.size, w.require = s.measure(w.shape, w.shared), s.useRule(ruleKey{text: require})
 		c = &class{wish: w, key: string(s.key)}
 		s.classes[c.key] = c
 	}
 	c.uses++
 	return c
+}
+
+func requirementOf(record *model.Job, ask *model.Ask) string {
+	if ask.Require == "" || record.Spec.Require == "" {
+		return record.Spec.Require + ask.Require
+	}
+	return "(" + record.Spec.Require + "\n) && (" + ask.Require + "\n)" // either may end in a comment
 }
 
 func (s *Scheduler) dropClass(c *class) {
@@ -155,12 +174,14 @@ func (s *Scheduler) assess(c *class) {
 		s.groups.add(c.slot)
 	} else if c.isPlain() {
 		s.plain.add(c.slot)
+	} else if c.role == master {
+		s.masterClasses.add(c.slot)
 	}
 }
 
 func (s *Scheduler) clearSlot(slot int) {
 	s.needs[slot], s.firstFit[slot] = need{cpu: unlimited}, 0
-	for _, set := range []bitset{s.feasible, s.groups, s.plain, s.open, s.anywhere, s.unholdable, s.shortened} {
+	for _, set := range []bitset{s.feasible, s.groups, s.plain, s.masterClasses, s.open, s.anywhere, s.unholdable, s.shortened} {
 		set.remove(slot)
 	}
 }

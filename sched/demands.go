@@ -2,7 +2,6 @@ package sched
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -11,12 +10,15 @@ import (
 // job is what the scheduler keeps of a live job.
 type job struct {
 	*model.Job
-	user  *account
-	habit *habit
-	rank  *rule
-	// demands is only, unless the job has several asks.
-	demands []demand
-	only    [1]demand
+	user *account
+	rank *rule
+	// demands has one for each ask. Most jobs have one, which is kept close by.
+	demands []*demand
+	first   [1]*demand
+	only    demand
+	// backlog is nil until one of several asks has pending tasks, and app unless the job has a master.
+	backlog *backlog
+	app     *app
 	// pause keeps a task that is restarted from doing so in a tight loop.
 	pause     timer
 	lastPause span
@@ -30,27 +32,39 @@ type demand struct {
 	// private is what it waits as, if that is narrower than its class.
 	private *class
 	near    *preference
+	habit   *habit
 
 	// lane is nil unless it wants containers now: count of them, since then.
 	lane  *lane
 	count int64
 	since model.Time
+	// listed says that it is in the job's backlog, under that priority.
+	listed   bool
+	priority int32
+	// weight is that of an application's ask.
+	weight model.Bytes
 }
 
 // track takes up a job of the ledger, which has waited since then.
 func (s *Scheduler) track(record *model.Job, since model.Time) {
 	j := &job{Job: record, user: s.userIn(s.queueOf(record), record.Owner.Name)}
-	j.demands = slices.Grow(j.only[:0], len(record.Asks))[:len(record.Asks)]
-	j.rank, j.habit = s.useRule(ruleKey{text: record.Spec.Rank, score: true}), s.habitOf(record)
+	j.rank, j.demands = s.useRule(ruleKey{text: record.Spec.Rank, score: true}), j.first[:0]
 	j.user.jobs++
 	s.jobs[j.ID] = j
-	for i := range j.demands {
-		ask := &record.Asks[i]
-		j.demands[i] = demand{job: j, ask: i, class: s.classOf(record, ask), near: preferenceOf(ask), since: since}
+	for i := range record.Asks {
+		ask, d := &record.Asks[i], &j.only
+		if i > 0 {
+			d = new(demand)
+		}
+		*d = demand{job: j, ask: i, class: s.classOf(record, ask), near: preferenceOf(ask), habit: s.habitOf(record, ask), since: since}
+		j.demands = append(j.demands, d)
+	}
+	if record.App != nil {
+		s.trackApp(j)
 	}
 	if record.Tasks.Running > 0 {
 		for _, container := range s.ledger.OfJob(j.ID) {
-			s.addRun(s.hosts[container.Node], &j.demands[container.Ask], container)
+			s.addRun(s.hosts[container.Node], j.demands[container.Ask], container)
 		}
 	}
 	s.requeue(j)
@@ -60,16 +74,18 @@ func (s *Scheduler) track(record *model.Job, since model.Time) {
 func (s *Scheduler) untrack(j *job) {
 	if j.Tasks.Running > 0 {
 		for _, container := range s.ledger.OfJob(j.ID) {
-			s.removeRun(s.hosts[container.Node], container.ID)
+			s.removeRun(s.hosts[container.Node], container)
 		}
 	}
-	for i := range j.demands {
-		d := &j.demands[i]
+	for _, d := range j.demands {
 		s.setWanted(d, nil, 0)
 		s.dropClass(d.class)
 		if d.near != nil {
 			s.timers.drop(&d.near.timer)
 		}
+	}
+	if j.app != nil {
+		s.untrackApp(j)
 	}
 	s.timers.drop(&j.pause)
 	s.dropRule(j.rank)
@@ -79,34 +95,49 @@ func (s *Scheduler) untrack(j *job) {
 
 // requeue brings the lanes in line with a job that has changed.
 func (s *Scheduler) requeue(j *job) {
+	if j.app != nil {
+		j.app.stalled = len(j.App.News) >= model.MaxNews
+	}
+	for _, d := range j.demands {
+		j.relist(d)
+	}
+	for _, d := range j.demands {
+		s.want(d)
+	}
+	s.noteObstacle(j)
+}
+
+// requeueAfter follows a grant to a demand, or a change in how far it has relaxed.
+func (s *Scheduler) requeueAfter(d *demand) {
+	if d.class.role != worker {
+		s.requeue(d.job)
+		return
+	}
+	s.requeueAsk(d, d.job.urgency())
+	s.followNews(d.job)
+}
+
+// want has a demand wait for what its ask may be granted now.
+func (s *Scheduler) want(d *demand) {
+	j, ask := d.job, &d.job.Asks[d.ask]
 	allowed := int64(model.MaxArrayTasks)
 	if j.AtOnce > 0 {
 		allowed = j.AtOnce - j.Tasks.Running
 	}
-	if j.Held != "" || j.pause.place != 0 {
-		allowed = 0
-	}
-	// Only the most urgent of a job's asks wait, which makes their priority strict.
-	urgent, found := int32(0), false
-	for i := range j.Asks {
-		if ask := &j.Asks[i]; len(ask.Pending) > 0 && (!found || ask.Priority > urgent) {
-			urgent, found = ask.Priority, true
+	switch {
+	case allowed <= 0 || len(ask.Pending) == 0 || j.Held != "" || j.pause.place != 0:
+		s.setWanted(d, nil, 0)
+	case d.listed && (int64(d.priority) != j.urgency() || d.class.role == worker && j.app.stalled):
+		s.setWanted(d, nil, 0)
+	case ask.Group == 0:
+		if s.setWanted(d, s.narrowed(d), min(allowed, j.pendingOf(ask))); d.class.role == worker {
+			s.expectTangle()
 		}
+	case j.leads(d.ask):
+		s.setWanted(d, s.groupOf(d), 1)
+	default:
+		s.setWanted(d, nil, 0)
 	}
-	for i := range j.demands {
-		d, ask := &j.demands[i], &j.Asks[i]
-		switch {
-		case allowed <= 0 || len(ask.Pending) == 0 || ask.Priority != urgent:
-			s.setWanted(d, nil, 0)
-		case ask.Group == 0:
-			s.setWanted(d, s.narrowed(d), min(allowed, j.pendingOf(ask)))
-		case j.leads(i):
-			s.setWanted(d, s.groupOf(d), 1)
-		default:
-			s.setWanted(d, nil, 0)
-		}
-	}
-	s.noteObstacle(j)
 }
 
 func (j *job) pendingOf(ask *model.Ask) int64 {
@@ -119,7 +150,7 @@ func (j *job) pendingOf(ask *model.Ask) int64 {
 // narrowed returns the class that a demand waits as.
 func (s *Scheduler) narrowed(d *demand) *class {
 	within := d.near.allowed()
-	if len(d.job.PassedOver) == 0 && within == anywhere {
+	if len(d.job.PassedOver) == 0 && within == model.Anywhere {
 		return d.class
 	}
 	if d.private == nil || len(d.private.passedOver) != len(d.job.PassedOver) || d.private.within != within {
@@ -131,9 +162,12 @@ func (s *Scheduler) narrowed(d *demand) *class {
 
 // noteObstacle keeps the ledger's word on why a job can never start, so that reading it costs nothing.
 func (s *Scheduler) noteObstacle(j *job) {
-	obstacle := ""
-	for i := range j.demands {
-		if l := j.demands[i].lane; l != nil && obstacle == "" {
+	obstacle, demands := "", j.demands
+	if j.app != nil && j.backlog != nil { // its first stands for what may be very many
+		demands = j.backlog.pending[:min(len(j.backlog.pending), 1)]
+	}
+	for _, d := range demands {
+		if l := d.lane; l != nil && obstacle == "" {
 			obstacle = l.class.obstacle
 		}
 	}

@@ -1,7 +1,9 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -17,7 +19,7 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 		s.refresh()
 	}
 	h := s.hosts[node]
-	r := s.removeRun(h, container.ID)
+	r := s.removeRun(h, container)
 	job := s.ledger.Jobs.Get(container.Job)
 	if cause := exit.Ending.Cause; cause >= model.CauseExit && cause <= model.CauseTimeLimit {
 		s.learn(&r)
@@ -25,6 +27,9 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	s.ends = append(s.ends, ledger.End{Job: job.ID, Exit: exit})
 	end := &s.ends[len(s.ends)-1]
 	end.Requeue, end.Exit.Ending = s.judge(job, container, exit.Ending)
+	if container.Released && end.Exit.Ending.Cause == model.CauseCancelled {
+		end.Exit.Ending.Cause = model.CauseReleased
+	}
 	s.Record(ledger.Change{End: end})
 	s.freed(h)
 	if end.Requeue != nil && job.Spec.Restart && !container.Evicted {
@@ -33,7 +38,10 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	if end.Requeue != nil && len(job.PassedOver) > 0 {
 		s.failIfStranded(job)
 	}
-	if end.Requeue != nil || job.AtOnce > 0 || job.Tasks.Running == 0 {
+	switch {
+	case r.class.role == worker && exit.Ending.Cause != model.CausePassedOver && !job.IsOver():
+		s.followNews(r.job)
+	case end.Requeue != nil || job.AtOnce > 0 || job.Tasks.Running == 0 || job.App != nil:
 		s.settle(r.job)
 	}
 }
@@ -45,6 +53,13 @@ func (s *Scheduler) pauseRestart(r *run) {
 		j.lastPause = second
 	}
 	s.setTimer(&j.pause, s.now+j.lastPause, func() { s.requeue(j) })
+}
+
+// restartsMaster reports whether a container is a master that has died, and gets another attempt for that.
+func (s *Scheduler) restartsMaster(job *model.Job, container *model.Container, ending model.Ending) bool {
+	deaths := []model.Cause{model.CauseExit, model.CauseSignal, model.CauseOutOfMemory, model.CauseProcessLimit}
+	return job.App != nil && container.Ask == 0 && job.App.Outcome == nil && !job.Spec.NoRequeue &&
+		ending.State() == model.Failed && slices.Contains(deaths, ending.Cause) && container.Tries.Failures < s.policy.MasterRestarts
 }
 
 // judge decides whether a task goes back into the queue, and otherwise what its result is.
@@ -62,7 +77,9 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 		}
 		ending.Cause = model.CausePreempted
 	default:
-		if !job.Spec.Restart {
+		if s.restartsMaster(job, container, ending) {
+			tries.Failures++
+		} else if !job.Spec.Restart {
 			return nil, ending
 		}
 	}
@@ -71,6 +88,8 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 	switch limit := s.ledger.Cluster.Settings.MaxRequeues; {
 	case container.Stopping && !container.Evicted:
 		ending = model.Ending{Cause: model.CauseCancelled, Code: ending.Code}
+	case job.App != nil && (container.Ask > 0 || job.App.Outcome != nil): // that is for its master to decide
+		ending.Detail = cmp.Or(ending.Detail, "on "+name)
 	case mayHaveRun && job.Spec.NoRequeue:
 		ending.Detail = fmt.Sprintf("on %s, and the job has --no-requeue", name)
 	case ending.Cause == model.CauseNodeLost && tries.Losses > limit && !job.Spec.Restart:

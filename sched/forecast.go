@@ -56,6 +56,8 @@ type gate struct {
 	sure, likely, blind model.Time
 	// guests lets preemptible tasks pass however long they run.
 	guests bool
+	// workers lets the applications' containers pass, since the hold waits for a master that may wait for them.
+	workers bool
 	// gatedAt is one more than the host's place in fleet.gated, or zero.
 	gatedAt int
 }
@@ -72,12 +74,14 @@ func (s *Scheduler) passes(l *lane, h *host) bool {
 	switch {
 	case h.guests && l.class.preemptible || l.limit != 0 && s.now+l.limit <= h.sure:
 		return true
-	case h.hold == nil:
+	case h.hold == nil || l.class.role == master: // a wrong guess about one would open the gate to workers
 		return false
+	case h.workers && l.class.role == worker:
+		return true
 	case l.limit != 0:
 		return s.now+l.guess() <= h.likely && s.now-h.hold.made >= doubtWait
 	}
-	guess, longest := l.guess(), l.head().job.habit.longest
+	guess, longest := l.guess(), l.head().habit.longest
 	if h.hold.firm {
 		guess = max(guess, longest/4*3)
 	}
@@ -108,7 +112,7 @@ func (s *Scheduler) outlook(p *part, last model.ContainerID) (ready model.Time, 
 		if fits && end > ready {
 			return false
 		}
-		if !r.isGone(last) {
+		if !r.isGone(last) && !r.outlasts(p) {
 			s.releaseIn(&room, r)
 			ready, fits = end, fits || p.fitsIn(&room)
 		}
@@ -150,6 +154,7 @@ func (s *Scheduler) forecast(h *hold) {
 	for _, host := range h.hosts {
 		// Tasks without a limit do not count on each other, or one wrong guess would lead to the next for ever.
 		host.sure, host.likely, host.blind, host.guests = h.ready, h.ready+leeway, unpassed, h.ready > s.now
+		host.workers = s.isBehindMaster(host.part)
 		if h.firm {
 			host.sure, host.likely = max(h.ready, unpassed+leeway), 0
 		}

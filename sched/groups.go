@@ -17,7 +17,7 @@ func (s *Scheduler) groupOf(leader *demand) *class {
 	j := leader.job
 	group := &class{wish: wish{size: s.zero(), preemptible: j.Spec.Preemptible, queue: leader.class.queue, verdicts: leader.class.verdicts, shared: map[string]model.Milli{}}}
 	for i := range j.Asks {
-		if ask, d := &j.Asks[i], &j.demands[i]; ask.Group == j.Asks[leader.ask].Group && len(ask.Pending) > 0 {
+		if ask, d := &j.Asks[i], j.demands[i]; ask.Group == j.Asks[leader.ask].Group && len(ask.Pending) > 0 {
 			m := member{demand: d, class: s.narrowed(d), count: ask.Pending.Count()}
 			group.members = append(group.members, m)
 			group.size.add(m.class.size, m.count)

@@ -18,6 +18,7 @@ type habit struct {
 type habitKey struct {
 	limit span
 	name  string
+	role  role
 }
 
 type habits struct {
@@ -29,13 +30,13 @@ type habits struct {
 // maxHabits bounds what is remembered of one user, whose jobs may each have a new name.
 const maxHabits = 256
 
-func (s *Scheduler) habitOf(record *model.Job) *habit {
+func (s *Scheduler) habitOf(record *model.Job, ask *model.Ask) *habit {
 	user := s.habits[record.Owner.Name]
 	if user == nil {
 		user = &habits{byKind: map[habitKey]*habit{}}
 		s.habits[record.Owner.Name] = user
 	}
-	key := habitKey{limit: limitOf(&record.Spec)}
+	key := habitKey{limit: limitOf(&record.Spec), role: roleOf(record, ask)}
 	if key.limit == 0 {
 		key.name = record.Spec.Name
 	}
@@ -83,7 +84,7 @@ func (s *Scheduler) learn(r *run) {
 
 // reguess sets how long the next task of a lane is taken to run.
 func (s *Scheduler) reguess(l *lane) {
-	habit := l.head().job.habit
+	habit := l.head().habit
 	guess := habit.runTime
 	switch {
 	case l.limit == forever:

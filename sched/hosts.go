@@ -43,6 +43,7 @@ type host struct {
 	owner int
 	// leaving counts the runs that stop or are guests, and preemptible those that could be evicted.
 	leaving, preemptible int
+	masters              int
 	entries              [2]indexEntry
 	deadline             timer
 }

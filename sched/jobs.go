@@ -44,11 +44,12 @@ func (s *Scheduler) Cancel(job *model.Job, spans model.TaskSet) {
 		}})
 	}
 	for _, container := range s.ledger.OfJob(job.ID) {
-		if (!container.Stopping || container.Evicted) && spans.Has(container.Task) {
-			s.Record(ledger.Change{Stop: container.ID})
-			h := s.hosts[container.Node]
-			s.markStopping(h, &h.runs[h.find(container.ID)], false)
+		if spans.Has(container.Task) {
+			s.stop(container)
 		}
+	}
+	if job.Cancelled && job.App != nil && job.App.Outcome == nil {
+		s.Record(ledger.Change{Conclude: &ledger.Conclude{Job: job.ID, Ending: model.Ending{Cause: model.CauseCancelled}}})
 	}
 	s.jobChanged(job)
 }
@@ -78,7 +79,10 @@ func (s *Scheduler) jobChanged(job *model.Job) {
 }
 
 func (s *Scheduler) settle(j *job) {
-	if j.Tasks.Running > 0 || j.Tasks.Pending() > 0 {
+	if j.app != nil && j.App.Outcome != nil && !j.app.woundUp {
+		s.windUp(j)
+	}
+	if !j.IsOver() {
 		s.requeue(j)
 		return
 	}

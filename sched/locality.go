@@ -1,25 +1,17 @@
 package sched
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
-)
-
-// locality is how close a node is to where a demand would like to run.
-type locality uint8
-
-const (
-	anywhere locality = iota
-	inRack
-	onNode
 )
 
 // preference is where a demand would like to run. It waits for that only once it has been offered something worse.
 type preference struct {
 	nodes, racks []string
 	// within is the least that it takes now. It is anywhere both before the wait and after it.
-	within locality
+	within model.Locality
 	waited bool
 	timer  timer
 }
@@ -31,29 +23,40 @@ func preferenceOf(ask *model.Ask) *preference {
 	return &preference{nodes: ask.PreferNodes, racks: ask.PreferRacks}
 }
 
-func (p *preference) allowed() locality {
+func (p *preference) equals(other *preference) bool {
+	return p == other || p != nil && other != nil && slices.Equal(p.nodes, other.nodes) && slices.Equal(p.racks, other.racks)
+}
+
+func (p *preference) namedNodes() []string {
 	if p == nil {
-		return anywhere
+		return nil
+	}
+	return p.nodes
+}
+
+func (p *preference) allowed() model.Locality {
+	if p == nil {
+		return model.Anywhere
 	}
 	return p.within
 }
 
-func (p *preference) best() locality {
+func (p *preference) best() model.Locality {
 	if len(p.nodes) > 0 {
-		return onNode
+		return model.OnNode
 	}
-	return inRack
+	return model.InRack
 }
 
-func (s *Scheduler) localityOf(p *preference, h *host) locality {
+func (s *Scheduler) localityOf(p *preference, h *host) model.Locality {
 	sharesRack := func(name string) bool { return s.byName[name] != nil && s.byName[name].Offer.Rack == h.Offer.Rack }
 	switch {
 	case slices.Contains(p.nodes, h.Offer.Name):
-		return onNode
+		return model.OnNode
 	case slices.Contains(p.racks, h.Offer.Rack) || slices.ContainsFunc(p.nodes, sharesRack):
-		return inRack
+		return model.InRack
 	}
-	return anywhere
+	return model.Anywhere
 }
 
 // preferred returns the nodes that p names, and then those of its racks.
@@ -82,9 +85,38 @@ func (s *Scheduler) holdsOut(d *demand, h *host) bool {
 	return true
 }
 
-func (s *Scheduler) waitWithin(d *demand, within locality) {
-	if d.near.within = within; within > anywhere {
+func (s *Scheduler) waitWithin(d *demand, within model.Locality) {
+	if d.near.within = within; within > model.Anywhere {
 		s.setTimer(&d.near.timer, s.now+span(s.policy.LocalityWait), func() { s.waitWithin(d, within-1) })
 	}
-	s.requeue(d.job)
+	s.requeueAfter(d)
+}
+
+// confines is the nodes that an ask rules out by name.
+type confines struct {
+	avoid []string
+	// strict allows only nodes and racks.
+	strict       bool
+	nodes, racks []string
+}
+
+func confinesOf(ask *model.Ask) *confines {
+	switch {
+	case ask.Strict:
+		return &confines{avoid: ask.Avoid, strict: true, nodes: ask.PreferNodes, racks: ask.PreferRacks}
+	case len(ask.Avoid) > 0:
+		return &confines{avoid: ask.Avoid}
+	}
+	return nil
+}
+
+func (c *confines) allow(h *host) bool {
+	return !slices.Contains(c.avoid, h.Offer.Name) && (!c.strict || slices.Contains(c.nodes, h.Offer.Name) || slices.Contains(c.racks, h.Offer.Rack))
+}
+
+func (c *confines) appendKey(key []byte) []byte {
+	if c == nil {
+		return key
+	}
+	return fmt.Append(key, c.avoid, c.nodes, c.racks)
 }

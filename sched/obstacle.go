@@ -76,6 +76,8 @@ func (s *Scheduler) describeMisfit(c *class) string {
 	}
 	which = "node" + slots + which
 	switch shape := c.shape; {
+	case refused[refusedNamed] == len(s.members):
+		return "its nodes, racks and avoid leave no member of the cluster"
 	case refused[refusedSize] == 0 && refused[refusedOwner] > 0:
 		return "the owners of the nodes that it could use do not accept it"
 	case refused[refusedSize] == 0 && refused[refusedRequire] > 0:
@@ -98,12 +100,12 @@ func (s *Scheduler) describeMisfit(c *class) string {
 
 // obstacleToJob is obstacleTo for a job's pending tasks, whether or not they wait in a lane.
 func (s *Scheduler) obstacleToJob(record *model.Job) (obstacle string) {
-	j := &job{Job: record, demands: make([]demand, len(record.Asks))}
+	j := &job{Job: record, demands: make([]*demand, len(record.Asks))}
 	for i := range j.demands {
-		j.demands[i] = demand{job: j, ask: i, class: s.classOf(record, &record.Asks[i])}
+		j.demands[i] = &demand{job: j, ask: i, class: s.classOf(record, &record.Asks[i])}
 	}
 	for i := 0; i < len(j.demands) && obstacle == ""; i++ {
-		switch d, ask := &j.demands[i], &record.Asks[i]; {
+		switch d, ask := j.demands[i], &record.Asks[i]; {
 		case len(ask.Pending) == 0:
 		case ask.Group == 0 && len(record.PassedOver) == 0 && d.class.isActive():
 			obstacle = d.class.obstacle

@@ -40,13 +40,13 @@ func (s *Scheduler) ownerOf(offer *model.Offer) int {
 	return len(s.owners) - 1
 }
 
-func (s *Scheduler) verdictsOn(record *model.Job, ask *model.Ask) []verdict {
+func (s *Scheduler) verdictsOn(record *model.Job, ask *model.Ask, preemptible bool) []verdict {
 	if len(s.owners) == 0 {
 		return nil
 	}
 	spec := &record.Spec
 	offered := &match.Offered{Job: match.Job{
-		Name: spec.Name, User: record.Owner.Name, Queue: spec.QueueName(), Preemptible: spec.Preemptible,
+		Name: spec.Name, User: record.Owner.Name, Queue: spec.QueueName(), Preemptible: preemptible,
 		CPUs: ask.Shape.CPU.Float(), Memory: float64(ask.Shape.Memory), Resources: model.Floats(ask.Shape.Named),
 		Time: float64(cmp.Or(limitOf(spec), forever)) / float64(second),
 	}}

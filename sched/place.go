@@ -180,8 +180,12 @@ func (s *Scheduler) isGuest(l *lane, c *class, h *host) bool {
 // start grants a plan for the head of a lane, in place of the hold if there is one.
 func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 	d := l.head()
-	if l.class.members == nil && s.holdsOut(d, plan[0].host) {
-		return
+	if l.class.members == nil {
+		if local := s.localTo(d, plan[0].host); local != nil {
+			d, plan[0].demand = local, local
+		} else if s.holdsOut(d, plan[0].host) {
+			return
+		}
 	}
 	for _, p := range plan {
 		s.grant(p)
@@ -201,18 +205,26 @@ func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 	if l.overdueSince != 0 {
 		s.endOverdue(l)
 	}
-	s.requeue(d.job)
+	if s.requeueAfter(d); d.class.role == master {
+		s.masterStarted()
+	}
 	s.closeMisfits()
 }
 
 func (s *Scheduler) grant(p placement) {
 	d, h := p.demand, p.host
 	task := d.job.Asks[d.ask].Pending[0].First
+	var locality model.Locality
+	if d.class.role == worker {
+		if task = d.job.App.LastTask + 1; d.near != nil {
+			locality = s.localityOf(d.near, h)
+		}
+	}
 	tries := d.job.Tries[task]
 	tries.Attempts++
 	s.grants = append(s.grants, model.Container{
 		ID: s.ledger.LastContainer + 1, Job: d.job.ID, Ask: d.ask, Task: task, Tries: tries,
-		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest,
+		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest, Locality: locality,
 	})
 	container := &s.grants[len(s.grants)-1]
 	s.Record(ledger.Change{Grant: container})

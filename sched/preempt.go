@@ -30,6 +30,7 @@ const (
 func (s *Scheduler) evict(h *host, r *run) {
 	s.Record(ledger.Change{Evict: r.id})
 	s.markStopping(h, r, true)
+	s.stir(r.job)
 }
 
 // reclaim evicts preemptible tasks for those with a better right to their room, which is then held for them.
@@ -69,7 +70,7 @@ func (s *Scheduler) reclaim() {
 
 // mayReclaim spares the search for victims where there is no right to any.
 func (s *Scheduler) mayReclaim(c *class) bool {
-	if c.members != nil || c.within != anywhere {
+	if c.members != nil || c.within != model.Anywhere {
 		return false
 	}
 	return c.queue.isShort() || slices.ContainsFunc(s.owners, func(o *owner) bool { return o.rank != nil }) || s.policy.KeepScarce && s.needsScarce(c)
@@ -136,10 +137,15 @@ func (s *Scheduler) evictFor(l *lane, old *hold) bool {
 	if old != nil {
 		s.release(old)
 	}
-	for _, r := range fewest {
-		s.evict(best.host, r)
+	s.evictOn(best.host, l, fewest)
+	return true
+}
+
+// evictOn stops victims, and holds their room for the next task of a lane.
+func (s *Scheduler) evictOn(on *host, l *lane, victims []*run) {
+	for _, r := range victims {
+		s.evict(on, r)
 	}
-	on := best.host
 	h := s.newHold(l, nil)
 	h.evictsOn, on.awaited, s.again = on, append(on.awaited, h), true
 	s.harden(h, true)
@@ -147,7 +153,6 @@ func (s *Scheduler) evictFor(l *lane, old *hold) bool {
 	if on.hold == nil || !on.hold.evicting {
 		s.occupy(h, []*part{partOf(on, l.class)})
 	}
-	return true
 }
 
 // reclaimLimit takes a guarantee back from within a limit that the queue shares with others, which no room on a node would help.

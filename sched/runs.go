@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -36,11 +37,11 @@ func (r *run) isLeaving() bool { return r.guest || r.stopping }
 
 func (s *Scheduler) addRun(h *host, d *demand, container *model.Container) {
 	r := run{
-		id: container.ID, started: container.Granted, class: d.class, job: d.job, user: d.job.user, habit: d.job.habit, hasDevices: container.Devices != nil,
+		id: container.ID, started: container.Granted, class: d.class, job: d.job, user: d.job.user, habit: d.habit, hasDevices: container.Devices != nil,
 		guest: container.Guest && d.class.preemptible, stopping: container.Stopping, evicted: container.Evicted,
 	}
 	if r.due = r.started + limitOf(&d.job.Spec); r.due == r.started {
-		r.due += d.job.habit.longest
+		r.due += d.habit.longest
 	}
 	at := sort.Search(len(h.runs), func(i int) bool { return h.runs[i].due > r.due })
 	h.runs, h.newest = slices.Insert(h.runs, at, r), max(h.newest, r.id)
@@ -49,6 +50,10 @@ func (s *Scheduler) addRun(h *host, d *demand, container *model.Container) {
 	}
 	s.tally(h, &r, 1)
 	s.charge(d.job.user, r.class.size, 1)
+	if r.class.role != batch {
+		r.job.app.byTask[container.Task] = r.id
+		s.stir(r.job)
+	}
 }
 
 func (h *host) isStopping() bool {
@@ -64,16 +69,26 @@ func (h *host) find(id model.ContainerID) int {
 	panic("a container is missing from its host")
 }
 
-func (s *Scheduler) removeRun(h *host, id model.ContainerID) run {
-	at := h.find(id)
+func (s *Scheduler) removeRun(h *host, container *model.Container) run {
+	at := h.find(container.ID)
 	r := h.runs[at]
 	h.runs = slices.Delete(h.runs, at, at+1)
 	s.tally(h, &r, -1)
 	s.charge(r.user, r.class.size, -1)
+	if r.class.role != batch {
+		delete(r.job.app.byTask, container.Task)
+		s.stir(r.job)
+	}
+	if r.class.role == master {
+		s.masterEnded()
+	}
 	return r
 }
 
 func (s *Scheduler) tally(h *host, r *run, sign int) {
+	if r.class.role == master {
+		s.tallyMaster(h, r, sign)
+	}
 	if r.isLeaving() {
 		h.leaving += sign
 	}
@@ -88,6 +103,19 @@ func (s *Scheduler) tally(h *host, r *run, sign int) {
 	if r.evicted {
 		r.user.addShift(r.class.size, int64(-sign))
 	}
+}
+
+// stop has a container ended for good, even one that is being evicted.
+func (s *Scheduler) stop(container *model.Container) {
+	if !container.Stopping || container.Evicted {
+		s.Record(ledger.Change{Stop: container.ID})
+		s.noteStopping(container)
+	}
+}
+
+func (s *Scheduler) noteStopping(container *model.Container) {
+	h := s.hosts[container.Node]
+	s.markStopping(h, &h.runs[h.find(container.ID)], false)
 }
 
 func (s *Scheduler) markStopping(h *host, r *run, evicted bool) {

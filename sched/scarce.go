@@ -74,7 +74,7 @@ func (s *Scheduler) needsScarce(c *class) bool {
 
 // intrudes reports whether h is kept for others, and c could run elsewhere.
 func (s *Scheduler) intrudes(c *class, h *host) bool {
-	return h.tier > 0 && s.policy.KeepScarce && c.rankOn(h) <= 0 && (c.near == nil || s.localityOf(c.near, h) != onNode) && !s.needsScarce(c)
+	return h.tier > 0 && s.policy.KeepScarce && c.rankOn(h) <= 0 && (c.near == nil || s.localityOf(c.near, h) != model.OnNode) && !s.needsScarce(c)
 }
 
 // encroaches reports whether c would leave too little of h for the tasks that need it.

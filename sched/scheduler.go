@@ -37,6 +37,8 @@ type Scheduler struct {
 	habits map[string]*habits
 	// steadySince is from when the clock is known not to have jumped.
 	steadySince model.Time
+	// stirred has the applications whose masters may have news.
+	stirred []model.JobID
 	derived
 }
 
@@ -56,6 +58,7 @@ type derived struct {
 	reservations
 	lateness
 	evictions
+	applications
 	pass
 }
 

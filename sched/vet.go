@@ -20,7 +20,7 @@ func (s *Scheduler) vet(job *model.Job) error {
 	if divide(job.Asks, s.policy); err != nil || spec.WaitForNodes {
 		return err
 	}
-	for _, ask := range job.Asks {
+	for _, ask := range job.OwnAsks() {
 		if err := cmp.Or(checkKnown("node", ask.PreferNodes, s.byName), checkKnown("rack", ask.PreferRacks, s.byRack)); err != nil {
 			return err
 		}
@@ -82,9 +82,7 @@ func (s *Scheduler) CheckEdit(edited *model.Job) error {
 	if err := s.vet(edited); err != nil || job.Tasks.Running == 0 {
 		return err
 	}
-	sameSize := slices.EqualFunc(job.Asks, edited.Asks, func(a, b model.Ask) bool {
-		return a.Shape.String() == b.Shape.String() && maps.Equal(a.Shared, b.Shared)
-	})
+	sameSize := slices.EqualFunc(job.Asks, edited.Asks, func(a, b model.Ask) bool { return a.SameSize(&b) })
 	if !sameSize || job.Spec.TimeLimit != edited.Spec.TimeLimit || job.Spec.QueueName() != edited.Spec.QueueName() || job.Spec.Preemptible && !edited.Spec.Preemptible {
 		return model.Errorf(model.Conflict, "it has running tasks, which keep their size, time limit and queue, and stay preemptible; `covey hold %d` lets them end first", job.ID)
 	}

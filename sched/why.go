@@ -42,7 +42,7 @@ type RuledOut struct {
 func (s *Scheduler) Explain(id model.JobID) Explanation {
 	s.refresh()
 	j := s.jobs[id]
-	at := slices.IndexFunc(j.demands, func(d demand) bool { return d.lane != nil })
+	at := slices.IndexFunc(j.demands, func(d *demand) bool { return d.lane != nil })
 	switch {
 	case j.Tasks.Pending() == 0:
 		return Explanation{Reason: "none of its tasks waits"}
@@ -50,10 +50,12 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		return Explanation{Reason: DescribeHold(j.Job)}
 	case j.pause.place != 0:
 		return Explanation{Reason: "a task has ended, and is restarted after a pause", Start: j.pause.key}
+	case j.app != nil && j.app.stalled:
+		return Explanation{Reason: fmt.Sprintf("its master has yet to confirm %d pieces of news", len(j.App.News))}
 	case at < 0:
 		return Explanation{Reason: fmt.Sprintf("its array may run only %d at once", j.AtOnce)}
 	}
-	d := &j.demands[at]
+	d := j.demands[at]
 	l, e := d.lane, Explanation{Overdue: d.lane.overdueSince != 0}
 	refusals := s.explainNodes(l, &e)
 	if l.class.obstacle != "" {
@@ -73,11 +75,13 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		e.Reason, e.Start, e.Unforeseeable = s.describeLimit(l.limiting(), l.class), 0, false
 	case len(e.Reserved) > 0:
 		e.Reason = "room is reserved for it, and the tasks that run there have yet to end"
-	case d.near.allowed() != anywhere:
+	case d.near.allowed() != model.Anywhere:
 		e.Reason = "it waits briefly for a node or rack that it prefers"
 		if levels := span(d.near.within - 1); refusals[refusedLocality] > 0 {
 			e.Start, e.Unforeseeable = min(cmp.Or(e.Start, s.now+forever), d.near.timer.key+levels*span(s.policy.LocalityWait)), false
 		}
+	case refusals[refusedMasters] > 0:
+		e.Reason = fmt.Sprintf("masters have their %s of the cluster or of a limit (master_share), and the rest is left for their containers", model.FormatShare(s.policy.MasterShare))
 	case open == 0 && refusals[refusedRequire] == len(s.members):
 		e.Reason = "no node meets its --require just now"
 	case open == 0:

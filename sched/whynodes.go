@@ -35,6 +35,10 @@ func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
 		return "does not meet --require"
 	case refusedOwner:
 		return "its owner's policy does not accept the job"
+	case refusedNamed:
+		return "ruled out by the ask's nodes, racks or avoid"
+	case refusedMasters:
+		return "left for the containers of running applications"
 	case refusedSize:
 		return "too small: " + lackIn(&h.empty, c.shape)
 	case refusedAway:

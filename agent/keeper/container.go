@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,6 +30,11 @@ type container struct {
 	stops  chan model.Ending
 	output output
 	tmpDir string
+	// launchedBy is the request that filled it, after it had waited empty for so long.
+	launchedBy string
+	waited     time.Duration
+	// killAt is set once its grace has begun.
+	killAt atomic.Pointer[time.Time]
 
 	// mu guards group against being released, or used by two goroutines at once. Spawn does without.
 	mu    sync.Mutex
@@ -196,7 +202,7 @@ func withRusage(usage model.Usage, first *syscall.Rusage) model.Usage {
 
 // awaitDeath waits for the first process, and returns why the keeper ended it, if it did.
 func (c *container) awaitDeath() (why model.Ending, first death) {
-	started := c.leasedTime()
+	started := c.leasedTime() - c.waited
 	ticker := time.NewTicker(measureEvery)
 	defer ticker.Stop()
 	for ticks := 0; ; ticks++ {
@@ -240,9 +246,9 @@ func (c *container) terminate(why model.Ending) (model.Ending, death) {
 	default:
 	}
 	c.signal(syscall.SIGTERM)
-	deadline := time.Now().Add(c.job.Settings.Grace)
+	c.killAt.CompareAndSwap(nil, new(time.Now().Add(c.job.Settings.Grace)))
 	for pause := time.Millisecond; !c.isEmpty(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
+		if time.Now().After(*c.killAt.Load()) {
 			c.signal(syscall.SIGKILL)
 		}
 		time.Sleep(pause)

@@ -45,6 +45,17 @@ func newJob(sent *wire.Job) *job {
 	return j
 }
 
+// launching returns the job as it is for a container that its master launches.
+func (j *job) launching(launch *wire.Launch) *job {
+	sent := *j.Job
+	sent.Spec.Command, sent.Script = launch.Command, launch.Script
+	if len(launch.Environment) == 0 {
+		return &job{Job: &sent, environment: j.environment, path: j.path}
+	}
+	sent.Environment = slices.Concat(sent.Environment, launch.Environment)
+	return newJob(&sent)
+}
+
 func (c *container) environment(workdir string) []string {
 	environment := append(slices.Clip(c.job.environment),
 		"COVEY_TASK="+strconv.FormatInt(int64(c.Task), 10), "COVEY_ATTEMPT="+strconv.FormatUint(uint64(c.Attempt), 10),

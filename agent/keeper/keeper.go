@@ -50,9 +50,15 @@ type keeper struct {
 	jobs     map[model.JobID]*job
 	logs     map[model.JobID]*sharedLog
 	running  map[model.ContainerID]*container
+	grants   map[model.ContainerID]*grant
 	exits    map[model.ContainerID]model.Exit
-	lease    lease
-	fault    string
+	// unreported exits go to the node together when the lock is given up.
+	unreported []model.Exit
+	// newest is the latest container that was granted, and early the launches of later ones.
+	newest model.ContainerID
+	early  []earlyLaunch
+	lease  lease
+	fault  string
 	// goingDown is final. quitAt, unless zero, is when the keeper ends if it runs nothing by then.
 	goingDown bool
 	quitAt    time.Time
@@ -68,7 +74,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 	defer lock.Close()
 	k := &keeper{
 		dir: dataDir, tmpDirs: tmpDirs{parent: workDir(dataDir)}, done: make(chan struct{}), jobs: map[model.JobID]*job{}, logs: map[model.JobID]*sharedLog{},
-		running: map[model.ContainerID]*container{}, exits: map[model.ContainerID]model.Exit{},
+		running: map[model.ContainerID]*container{}, grants: map[model.ContainerID]*grant{}, exits: map[model.ContainerID]model.Exit{},
 		lease: lease{renewed: make(chan struct{})}, quitAt: time.Now().Add(orphanPatience),
 	}
 	if err := k.succeed(memory); err != nil {
@@ -123,6 +129,7 @@ func (k *keeper) locked(do func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	do()
+	k.reportExits()
 }
 
 // supervise returns, holding the lock for good, once the keeper should end.
@@ -141,6 +148,7 @@ func (k *keeper) supervise() {
 		case <-ticker.C:
 			k.checkHealth()
 			k.locked(k.enforceLease)
+			k.locked(k.expireGrants)
 		case <-k.done:
 		}
 		k.mu.Lock()
@@ -167,6 +175,9 @@ func (k *keeper) goDown() {
 	k.setFault("it is going down")
 	for _, c := range k.running {
 		c.stop(model.Ending{Cause: model.CauseNodeDown})
+	}
+	for id := range k.grants {
+		k.dropGrant(id, model.Ending{Cause: model.CauseNotStarted})
 	}
 	k.enforceLease()
 	k.reconsider()

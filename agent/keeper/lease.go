@@ -29,6 +29,7 @@ func (l *lease) leasedTime() time.Duration { return min(bootclock.Now(), l.until
 
 func (k *keeper) renew(renewal *wire.Renewal) {
 	for _, id := range renewal.Kill {
+		k.dropGrant(id, model.Ending{Cause: model.CauseNodeLost})
 		if c := k.running[id]; c != nil {
 			c.kill(model.Ending{Cause: model.CauseNodeLost})
 		}

@@ -62,10 +62,9 @@ func (k *keeper) obey(request *wire.Request) {
 			k.forget(id)
 		}
 		k.lease.newLink = true
-		k.report(wire.Report{Holdings: &wire.Holdings{
-			Survey: request.Survey, Keeper: k.record.Keeper, Isolation: k.record.Place.Mode, Retired: k.record.Retired,
-			Running: slices.Collect(maps.Keys(k.running)), Exits: slices.Collect(maps.Values(k.exits)), Fault: k.fault,
-		}})
+		k.report(wire.Report{Holdings: k.holdings(request.Survey)})
+	case request.Launch != nil:
+		k.takeLaunch(request.Launch)
 	case request.Renew != nil:
 		k.renew(request.Renew)
 	case request.Orders != nil:
@@ -80,6 +79,19 @@ func (k *keeper) obey(request *wire.Request) {
 	k.reconsider()
 }
 
+func (k *keeper) holdings(survey uint64) *wire.Holdings {
+	holdings := &wire.Holdings{
+		Survey: survey, Keeper: k.record.Keeper, Isolation: k.record.Place.Mode, Retired: k.record.Retired,
+		Running: slices.Collect(maps.Keys(k.grants)), Exits: slices.Collect(maps.Values(k.exits)), Fault: k.fault,
+	}
+	for id, c := range k.running {
+		if holdings.Running = append(holdings.Running, id); c.Empty {
+			holdings.Launched = append(holdings.Launched, id)
+		}
+	}
+	return holdings
+}
+
 func (k *keeper) follow(orders *wire.Orders) {
 	if orders.Job != nil {
 		k.jobs[orders.Job.ID] = newJob(orders.Job)
@@ -87,7 +99,11 @@ func (k *keeper) follow(orders *wire.Orders) {
 	for _, start := range orders.Start {
 		k.start(start)
 	}
+	for _, id := range orders.Warn {
+		k.warn(id)
+	}
 	for _, id := range orders.Stop {
+		k.dropGrant(id, model.Ending{Cause: model.CauseCancelled})
 		if c := k.running[id]; c != nil {
 			c.stop(model.Ending{Cause: model.CauseCancelled})
 		}
@@ -98,24 +114,31 @@ func (k *keeper) follow(orders *wire.Orders) {
 	for _, id := range orders.Forget {
 		k.forget(id)
 	}
+	k.retryEarly()
 }
 
 func (k *keeper) start(start wire.Start) {
-	if _, ended := k.exits[start.ID]; ended || k.running[start.ID] != nil {
-		return
-	}
+	k.newest = max(k.newest, start.ID)
 	job := k.jobs[start.Job]
-	if k.fault != "" || job == nil {
+	switch _, ended := k.exits[start.ID]; {
+	case ended || k.running[start.ID] != nil || k.grants[start.ID] != nil:
+	case k.fault != "" || job == nil:
 		k.exited(model.Exit{Container: start.ID, Ending: model.Ending{Cause: model.CauseNotStarted}})
-		return
+	case start.Empty:
+		k.grants[start.ID] = &grant{Start: start, job: job, made: k.lease.leasedTime()}
+	default:
+		k.run(&container{Start: start, job: job})
 	}
-	c := &container{Start: start, keeper: k, job: job, log: k.useLog(job), stops: make(chan model.Ending, 1)}
+}
+
+func (k *keeper) run(c *container) {
+	c.keeper, c.log, c.stops = k, k.useLog(c.job), make(chan model.Ending, 1)
 	k.running[c.ID] = c
 	go func() {
 		exit := c.run()
 		k.locked(func() {
 			delete(k.running, c.ID)
-			k.releaseLog(job.ID)
+			k.releaseLog(c.Job)
 			k.exited(exit)
 		})
 	}()
@@ -126,8 +149,15 @@ func (k *keeper) exited(exit model.Exit) {
 	if k.goingDown {
 		k.quitAt = time.Now().Add(ackPatience)
 	}
-	k.report(wire.Report{Exits: []model.Exit{exit}})
-	k.reconsider()
+	k.unreported = append(k.unreported, exit)
+}
+
+func (k *keeper) reportExits() {
+	if len(k.unreported) > 0 {
+		k.report(wire.Report{Exits: k.unreported})
+		k.unreported = nil
+		k.reconsider()
+	}
 }
 
 func (k *keeper) report(report wire.Report) {

@@ -20,9 +20,11 @@ func Socket(dataDir string) string { return filepath.Join(dataDir, "keeper.sock"
 // Orders are the leader's committed decisions for one node.
 type Orders struct {
 	// Job precedes its first Start on each link, and holds until Forget or the link's end.
-	Job    *Job
-	Start  []Start
-	Stop   []model.ContainerID
+	Job   *Job
+	Start []Start
+	Stop  []model.ContainerID
+	// Warn is Stop for a container whose master is being given notice.
+	Warn   []model.ContainerID
 	Ack    []model.ContainerID
 	Forget []model.JobID
 }
@@ -36,6 +38,8 @@ type Job struct {
 	Script      []byte
 	Environment []byte
 	Settings    model.Settings
+	// LaunchTimeout is how long an empty container waits.
+	LaunchTimeout time.Duration
 
 	// The node's process adds the rest.
 	Account account.Account
@@ -56,6 +60,26 @@ type Start struct {
 	Memory  model.Bytes
 	Devices model.Devices
 	Token   string
+	// Empty has it wait for a Launch.
+	Empty bool
+}
+
+// Launch is a master's wish to fill an empty container. It does not come from the leader, so the keeper checks it.
+type Launch struct {
+	// Call is repeated in the Verdict, and RequestID is the same in a retry.
+	Call                uint64
+	RequestID           string
+	Job                 model.JobID
+	Task                model.Task
+	Ticket              Ticket
+	Command             []string
+	Script, Environment []byte
+}
+
+// Verdict answers a Launch.
+type Verdict struct {
+	Call    uint64
+	Refusal *model.Error
 }
 
 // Renewal replaces the keeper's lease, even with a shorter one.
@@ -72,6 +96,7 @@ type Request struct {
 	Survey uint64
 	Renew  *Renewal
 	Orders *Orders
+	Launch *Launch
 	// Down stops every container, and then the keeper.
 	Down bool
 	// Leave lets a keeper that runs nothing end at once.
@@ -85,6 +110,9 @@ type Report struct {
 	// Fault, if set, says why no container can start now, or is empty when they can again.
 	Fault *string
 	Exits []model.Exit
+	// Launched is an empty container that has been filled, for the leader. Verdict is for the node's process.
+	Launched model.ContainerID
+	Verdict  *Verdict
 	// Logged names a job whose log has grown.
 	Logged model.JobID
 	// Lease is when the keeper's lease runs out, and Running how many containers it has.
@@ -102,10 +130,11 @@ type Holdings struct {
 	// Keeper is zero if the keeper does not answer.
 	Keeper    model.Incarnation
 	Isolation string
-	Running   []model.ContainerID
-	Exits     []model.Exit
-	Retired   []Retired
-	Fault     string
+	// Running has the containers that have not ended, and Launched those of them that were empty and are no longer.
+	Running, Launched []model.ContainerID
+	Exits             []model.Exit
+	Retired           []Retired
+	Fault             string
 }
 
 // Retired is an earlier incarnation that is known to run nothing.

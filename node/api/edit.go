@@ -63,7 +63,7 @@ func submissionOf(job *model.Job) Submission {
 		Name: spec.Name, Command: spec.Command, Workdir: spec.Workdir, Output: spec.Output, Error: spec.Error, Umask: new(spec.Umask),
 		CPUs: new(ask.Shape.CPU.Float()), Resources: ask.Resources(), Queue: spec.Queue, Priority: spec.Priority,
 		NoRequeue: spec.NoRequeue, WaitForNodes: spec.WaitForNodes, Preemptible: spec.Preemptible, Restart: RestartOf(spec),
-		Require: spec.Require, Rank: spec.Rank,
+		Require: spec.Require, Rank: spec.Rank, App: job.App != nil, External: job.App != nil && job.App.External,
 		// JSON decodes into a slice's own storage.
 		PreferNodes: append([]string(nil), ask.PreferNodes...), PreferRacks: append([]string(nil), ask.PreferRacks...),
 	}

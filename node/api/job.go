@@ -30,6 +30,9 @@ type Job struct {
 	Priority  int32              `json:"priority"`
 	NoRequeue bool               `json:"no_requeue,omitempty"`
 
+	// App is set if the job has a master, whose containers are its further tasks.
+	App *App `json:"app,omitempty"`
+
 	Preemptible bool     `json:"preemptible,omitempty"`
 	Restart     string   `json:"restart,omitempty"`
 	Require     string   `json:"require,omitempty"`

@@ -25,6 +25,9 @@ type Policy struct {
 	Resources       *map[string]float64 `json:"resources,omitempty"        yaml:"resources"`
 	LoadAdjustments *map[string]float64 `json:"load_adjustments,omitempty" yaml:"load_adjustments"`
 	LoadDecay       *string             `json:"load_decay,omitempty"       yaml:"load_decay"`
+	MasterShare     *string             `json:"master_share,omitempty"     yaml:"master_share"`
+	MasterRestarts  *int64              `json:"master_restarts,omitempty"  yaml:"master_restarts"`
+	LaunchTimeout   *string             `json:"launch_timeout,omitempty"   yaml:"launch_timeout"`
 	Queues          *map[string]Queue   `json:"queues,omitempty"           yaml:"queues"`
 }
 
@@ -37,6 +40,7 @@ func policyOf(p *model.Policy) Policy {
 		Placement: new(string(p.Placement)), NodeOrder: new(append([]string{}, p.NodeOrder...)),
 		LocalityWait: new(model.FormatDuration(p.LocalityWait)), KeepScarce: &p.KeepScarce, Resources: &resources,
 		LoadAdjustments: &adjustments, LoadDecay: new(model.FormatDuration(p.LoadDecay)), Queues: new(queuesBelow("", p.Queues)),
+		MasterShare: new(model.FormatShare(p.MasterShare)), MasterRestarts: new(int64(p.MasterRestarts)), LaunchTimeout: new(model.FormatDuration(p.LaunchTimeout)),
 	}
 }
 
@@ -55,6 +59,9 @@ func (p *Policy) applyTo(settings *model.Settings) error {
 		setChoice("placement", p.Placement, &next.Placement, model.PlacePack, model.PlaceLeastLoad, model.PlaceInOrder),
 		set("locality_wait", p.LocalityWait, parseWait, model.FormatDuration, &next.LocalityWait, 0, 24*time.Hour),
 		setDuration("load_decay", p.LoadDecay, &next.LoadDecay, time.Second, 24*time.Hour),
+		set("master_share", p.MasterShare, model.ParseShare, model.FormatShare, &next.MasterShare, 0, 1),
+		setCount("master_restarts", p.MasterRestarts, &next.MasterRestarts, 0, 1000),
+		setDuration("launch_timeout", p.LaunchTimeout, &next.LaunchTimeout, time.Second, 24*time.Hour),
 		setWhole("node_order", p.NodeOrder, &next.NodeOrder, checkNodeOrder),
 		setWhole("resources", p.Resources, &next.Resources, parseResources),
 		setWhole("load_adjustments", p.LoadAdjustments, &next.LoadAdjustments, parseAdjustments),

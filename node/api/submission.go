@@ -13,11 +13,11 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// Submission describes a job. Only Command is required.
+// Submission describes a job. Only Command is required, unless it is External.
 type Submission struct {
 	Name string `json:"name,omitempty"`
 	// Command is the program and its arguments; with Script, the script's name and arguments.
-	Command []string          `json:"command"`
+	Command []string          `json:"command,omitempty"`
 	Script  []byte            `json:"script,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	// Workdir is an absolute path. Without it each task runs in a scratch folder.
@@ -41,6 +41,10 @@ type Submission struct {
 	Restart      string `json:"restart,omitempty"`
 	NoRequeue    bool   `json:"no_requeue,omitempty"`
 	WaitForNodes bool   `json:"wait_for_nodes,omitempty"`
+
+	// App makes the command a master, which asks for containers. With External, the submitter is the master instead.
+	App      bool `json:"app,omitempty"`
+	External bool `json:"external,omitempty"`
 
 	Require     string   `json:"require,omitempty"`
 	Rank        string   `json:"rank,omitempty"`
@@ -94,10 +98,15 @@ func (s *Submission) Draft() (Draft, error) {
 		job.Asks[0].Pending = job.Spec.Array
 	}
 	environment, environmentErr := s.environment()
-	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkCommand(), s.checkPaths(), s.checkTerms(), model.CheckText("the name", s.Name)); err != nil {
+	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkProgram(), s.checkPaths(), s.checkTerms(), model.CheckText("the name", s.Name)); err != nil {
 		return Draft{}, err
 	}
-	if s.Name == "" {
+	if s.External {
+		job.App, job.Asks[0].Pending, job.Spec.Name = &model.App{External: true}, nil, cmp.Or(s.Name, "app")
+	} else if s.App {
+		job.App = &model.App{LastTask: model.MasterTask}
+	}
+	if job.Spec.Name == "" {
 		if job.Spec.Name = path.Base(s.Command[0]); model.CheckText("", job.Spec.Name) != nil {
 			job.Spec.Name = "job"
 		}
@@ -140,6 +149,8 @@ func (s *Submission) checkTerms() (err error) {
 		return model.Errorf(model.Invalid, "restart is always or never, not %.40q", s.Restart)
 	case always && s.NoRequeue:
 		return model.Errorf(model.Invalid, "--restart always and --no-requeue exclude each other")
+	case s.App && (always || s.Array != ""):
+		return model.Errorf(model.Invalid, "--app excludes --array and --restart always: it has one master, which is restarted when it dies")
 	case len(s.PreferNodes)+len(s.PreferRacks) > model.MaxNamed:
 		return model.Errorf(model.TooLarge, "a job may prefer at most %d nodes and racks", model.MaxNamed)
 	case s.Queue != "":
@@ -162,9 +173,21 @@ func checkString(what, text string, limit model.Bytes) error {
 	return nil
 }
 
+func (s *Submission) checkProgram() error {
+	switch {
+	case !s.External:
+		return s.checkCommand()
+	case !s.App:
+		return model.Errorf(model.Invalid, "external is for the master of an application, and needs app")
+	case len(s.Command)+len(s.Script)+len(s.Resources)+len(s.PreferNodes)+len(s.PreferRacks) > 0 || s.Memory != "" || *cmp.Or(s.CPUs, new(1.0)) != 1:
+		return model.Errorf(model.Invalid, "a master outside the cluster has no command, size or preferences; its asks and launches give those")
+	}
+	return nil
+}
+
 func (s *Submission) checkCommand() error {
 	if len(s.Command) == 0 || s.Command[0] == "" {
-		return model.Errorf(model.Invalid, "the job has no command")
+		return model.Errorf(model.Invalid, "there is no command to run")
 	}
 	if model.Bytes(len(s.Script)) > model.MaxScript {
 		return model.Errorf(model.TooLarge, "the script is larger than the limit of %s; keep its data in a file of its own", model.MaxScript)

@@ -212,7 +212,7 @@ type rider struct {
 func (r *rider) succeeded() { r.attached, r.troubled = true, false }
 
 func (r *rider) ridesOut(ctx context.Context, err error) bool {
-	if ctx.Err() != nil || !r.attached || !isUnreachable(err) && model.CodeOf(err) != model.Unavailable {
+	if ctx.Err() != nil || !r.attached || !IsTransient(err) {
 		return false
 	}
 	if isUnreachable(err) {

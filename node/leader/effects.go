@@ -6,7 +6,6 @@ import (
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/node/link"
 	"github.com/covey-sched/covey/node/roster"
-	"github.com/covey-sched/covey/node/trust"
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -26,6 +25,10 @@ func (l *Leader) prepareEffects(changes []ledger.Change) {
 			job = change.Drop.Job
 		case change.Stop != 0 || change.Evict != 0:
 			l.orderStop(cmp.Or(change.Stop, change.Evict))
+		case change.Allocate != nil:
+			for _, id := range change.Allocate.Release {
+				l.orderStop(id)
+			}
 		case change.Edit != nil:
 			for s := range l.told[change.Edit.Job] {
 				l.told[change.Edit.Job][s] = false
@@ -92,7 +95,7 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 		settings := cluster.Settings
 		settings.Policy = nil // a keeper has no use for it
 		l.send(s, link.Down{Orders: &wire.Orders{Job: &wire.Job{
-			ID: job.ID, Submitted: job.Submitted, Owner: job.Owner, Spec: job.Spec, Settings: settings,
+			ID: job.ID, Submitted: job.Submitted, Owner: job.Owner, Spec: job.Spec, Settings: settings, LaunchTimeout: cluster.Settings.Scheduling().LaunchTimeout,
 			Script: l.working.Blob(job.Spec.Script), Environment: l.working.Blob(job.Spec.Environment),
 		}}})
 	}
@@ -100,14 +103,18 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 	orders.Start = append(orders.Start, wire.Start{
 		ID: container.ID, Job: job.ID, Task: container.Task, Attempt: container.Tries.Attempts,
 		CPU: shape.CPU, Memory: shape.Memory, Devices: container.Devices,
-		Token: trust.ContainerToken(&cluster.Secrets, container.ID).String(),
+		Token: l.signer.Token(container.ID).String(), Empty: job.Asks[container.Ask].Key != "",
 	})
 }
 
 func (l *Leader) orderStop(id model.ContainerID) {
 	if container := l.working.Containers.Get(id); container != nil && l.sessions[container.Node] != nil {
 		orders := l.ordersFor(l.sessions[container.Node])
-		orders.Stop = append(orders.Stop, id)
+		if container.Evicted && l.working.Jobs.Get(container.Job).Asks[container.Ask].Key != "" {
+			orders.Warn = append(orders.Warn, id)
+		} else {
+			orders.Stop = append(orders.Stop, id)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/covey-sched/covey/consensus"
 	"github.com/covey-sched/covey/node/replica"
 	"github.com/covey-sched/covey/node/roster"
+	"github.com/covey-sched/covey/node/trust"
 	"github.com/covey-sched/covey/sched"
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -59,7 +60,11 @@ type Leader struct {
 	proposedAt time.Time
 	sessions   map[model.NodeID]*session
 	// told holds the sessions to which each live job has been sent, with false if it was edited since.
-	told      map[model.JobID]map[*session]bool
+	told map[model.JobID]map[*session]bool
+	// waiters are polled after the next pass if their job is due.
+	waiters   map[model.JobID][]*waiter
+	due       []model.JobID
+	signer    *trust.Signer
 	leases    map[keeperID]*lease
 	lastFit   map[model.NodeID]time.Time
 	lastTick  time.Time
@@ -86,7 +91,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 	l := &Leader{
 		Config: config, began: time.Now(), lastTick: time.Now(), toldTime: time.Now(), inbox: make(chan func(), 1024), retend: make(chan struct{}, 1),
 		sessions: map[model.NodeID]*session{}, told: map[model.JobID]map[*session]bool{},
-		leases: map[keeperID]*lease{}, lastFit: map[model.NodeID]time.Time{},
+		leases: map[keeperID]*lease{}, lastFit: map[model.NodeID]time.Time{}, waiters: map[model.JobID][]*waiter{},
 	}
 	l.ctx, l.resign = context.WithCancel(ctx)
 	_ = config.Replica.View(func(committed *ledger.Ledger) error {
@@ -94,7 +99,7 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 		return nil
 	})
 	l.sched, l.epoch, l.leaseTerm = sched.New(l.working, model.TimeOf(time.Now())), l.working.Epoch, l.working.Cluster.Settings.Lease
-	l.clockAtTakeover, l.published = l.working.Clock, roster.Of(l.working)
+	l.clockAtTakeover, l.published, l.signer = l.working.Clock, roster.Of(l.working), trust.NewSigner(&l.working.Cluster.Secrets)
 	l.Book.Adopt(l.published)
 	l.assumeLeases()
 	for _, host := range l.working.Members() {
@@ -168,6 +173,7 @@ func (l *Leader) tellTime() {
 func (l *Leader) propose(proposed chan<- batch) {
 	l.tellTime()
 	l.sched.Place(maxBatchGrants)
+	l.answerWaiters()
 	changes := l.sched.Changes()
 	l.prepareEffects(changes)
 	closing := l.open

@@ -140,6 +140,9 @@ func (l *Leader) reconcile(s *session, holdings *wire.Holdings) (kill []model.Co
 		}
 		l.retireKeeper(keeperID{s.node, retired.Keeper}, cause)
 	}
+	for _, id := range holdings.Launched {
+		l.sched.Launched(s.node, id)
+	}
 	slices.Sort(holdings.Running)
 	for _, container := range l.working.OnNode(s.node) {
 		_, held := slices.BinarySearch(holdings.Running, container.ID)
@@ -161,6 +164,7 @@ func (l *Leader) hearReport(s *session, report *wire.Report) {
 	if report.Fault != nil {
 		l.sched.SetState(s.node, stateFor(*report.Fault), *report.Fault)
 	}
+	l.sched.Launched(s.node, report.Launched)
 	l.takeExits(s, report.Exits)
 	if report.Renewed && report.Lease == s.grantedUntil {
 		*l.leaseOf(keeperID{s.node, s.keeper}) = s.granted // no longer lease is left anywhere

@@ -53,6 +53,7 @@ func (s *Server) callRoutes() http.Handler {
 	}
 	handle("POST /leader/{operation}", s.serveOperation)
 	handle("POST /log", s.serveLog)
+	handle("POST /launch", s.serveLaunch)
 	handle("POST /roster", func(_ http.ResponseWriter, _ *http.Request, body []byte) error {
 		var sent roster.Roster
 		err := model.Decode(body, &sent)

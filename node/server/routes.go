@@ -15,7 +15,17 @@ import (
 
 func (s *Server) publicRoutes() http.Handler {
 	mux := http.NewServeMux()
-	for pattern, handle := range map[string]func(*request) error{
+	for pattern, handle := range s.routes() {
+		mux.HandleFunc(pattern, s.authenticated(handle))
+	}
+	mux.HandleFunc("/", s.authenticated(func(r *request) error {
+		return model.Errorf(model.NotFound, "the API has no %s %.200q", r.Method, r.URL.Path)
+	}))
+	return mux
+}
+
+func (s *Server) routes() map[string]func(*request) error {
+	return map[string]func(*request) error{
 		"POST /v1/jobs":               s.submit,
 		"GET /v1/jobs":                s.jobs,
 		"GET /v1/jobs/{id}":           s.job,
@@ -43,13 +53,12 @@ func (s *Server) publicRoutes() http.Handler {
 		"GET /v1/backup":          s.backup,
 		"POST /v1/down":           func(r *request) error { return r.onThisNode(func() error { s.Node.Down(); return nil }) },
 		"POST /v1/recover":        func(r *request) error { return r.onThisNode(s.Node.Recover) },
-		"/": func(r *request) error {
-			return model.Errorf(model.NotFound, "the API has no %s %.200q", r.Method, r.URL.Path)
-		},
-	} {
-		mux.HandleFunc(pattern, s.authenticated(handle))
+
+		"POST /v1/jobs/{id}/allocate":     s.allocate,
+		"POST /v1/jobs/{id}/heartbeat":    s.heartbeat,
+		"POST /v1/jobs/{id}/finish":       s.finish,
+		"POST /v1/containers/{id}/launch": s.launch,
 	}
-	return mux
 }
 
 func relayBody[In, Out any](s *Server, r *request, op operation[In, Out]) error {

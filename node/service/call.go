@@ -30,6 +30,8 @@ type Caller struct {
 	Bystander bool
 	// Delegate holds a token that must not be traded for a longer-lived one.
 	Delegate bool
+	// Container is zero unless the token is that of one.
+	Container model.Container `msgpack:"-"`
 }
 
 // Call is a request on the leader.
@@ -58,7 +60,7 @@ func (c *Call) caller(l *ledger.Ledger) (Caller, error) {
 		if container == nil {
 			return Caller{}, model.Errorf(model.Unauthenticated, "the token's task has ended, or was never in this cluster; unset COVEY_TOKEN")
 		}
-		return Caller{User: l.Jobs.Get(container.Job).Owner, Delegate: true}, nil
+		return Caller{User: l.Jobs.Get(container.Job).Owner, Delegate: true, Container: *container}, nil
 	case api.Invitation:
 		return Caller{}, model.Errorf(model.Unauthenticated, "that is an invitation for a node; `covey token create` makes a token for a user")
 	default:

@@ -13,7 +13,7 @@ import (
 
 func checkTasks(job *model.Job, spans model.TaskSet) error {
 	for i, span := range spans {
-		if len(job.AllTasks().Within(span.First, span.Last)) == 0 {
+		if span != model.AllTasks && len(job.AllTasks().Within(span.First, span.Last)) == 0 {
 			return model.Errorf(model.NotFound, "job %d has no task %s; its tasks are %.80s", job.ID, spans[i:i+1], job.AllTasks())
 		}
 	}
@@ -38,7 +38,7 @@ func (s Span) ended(l *ledger.Ledger, job *model.Job) bool {
 	if job.Ended != 0 {
 		return true
 	}
-	for _, ask := range job.Asks {
+	for _, ask := range job.OwnAsks() {
 		if len(ask.Pending.Within(s.First, s.Last)) > 0 {
 			return false
 		}
@@ -55,11 +55,14 @@ func Tasks(c *Call, span Span) ([]api.Task, error) {
 		if err := span.check(job); err != nil {
 			return nil, err
 		}
-		var page []api.Task
+		page := []api.Task{}
 		for _, r := range job.AllTasks().Within(span.First, span.Last) {
 			for task := r.First; task <= r.Last && len(page) < api.MaxPage; task += r.Step {
 				page = append(page, viewUnstartedTask(job, task))
 			}
+		}
+		if len(page) == 0 { // a master outside the cluster has yet to be granted any
+			return page, nil
 		}
 		replace := func(task api.Task) {
 			if at, found := slices.BinarySearchFunc(page, task.Task, func(t api.Task, index model.Task) int { return cmp.Compare(t.Task, index) }); found {

@@ -13,7 +13,13 @@ import (
 // codeCancelled is what a shell reports for a process that SIGTERM ended.
 const codeCancelled = 143
 
-func viewJob(l *ledger.Ledger, job *model.Job) api.Job { return viewJobWith(l, job, &job.Spec) }
+func viewJob(l *ledger.Ledger, job *model.Job) api.Job {
+	view := viewJobWith(l, job, &job.Spec)
+	if job.App != nil {
+		view.App.Outstanding = sumOutstanding(l, job)
+	}
+	return view
+}
 
 // viewJobBriefly is for lists, whose size must not be a multiple of what a user can send.
 func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
@@ -43,6 +49,9 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 		Submitted: job.Submitted.Std(), Started: job.Started.Std(), Ended: job.Ended.Std(),
 		Nodes: []string{}, Requeues: job.Requeues, Preemptions: job.Preemptions,
 		CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
+	}
+	if job.App != nil {
+		view.App, view.Command = &api.App{External: job.App.External}, append([]string{}, view.Command...)
 	}
 	if job.AtOnce > 0 {
 		view.Array += fmt.Sprint("%", job.AtOnce)
@@ -92,12 +101,14 @@ func describe(ending model.Ending) string {
 	switch {
 	case ending.State() == model.Succeeded:
 		return ""
+	case ending.Cause == model.CauseExit && ending.Detail != "":
+		return fmt.Sprint(ending.Cause, " ", ending.Code, ": ", ending.Detail)
 	case ending.Cause == model.CauseExit:
 		return fmt.Sprint(ending.Cause, " ", ending.Code)
 	case ending.Detail == "":
 		return ending.Cause.String()
 	case ending.Cause == model.CauseSignal, ending.Cause == model.CauseTimeLimit, ending.Cause == model.CauseNodeLost, ending.Cause == model.CauseNodeDown,
-		ending.Cause == model.CausePreempted:
+		ending.Cause == model.CausePreempted, ending.Cause == model.CauseNotStarted, ending.Cause == model.CauseSilent:
 		return fmt.Sprint(ending.Cause, " ", ending.Detail)
 	}
 	return fmt.Sprint(ending.Cause, ": ", ending.Detail)
@@ -108,7 +119,7 @@ func viewUnstartedTask(job *model.Job, task model.Task) api.Task {
 	view := api.Task{Job: job.ID, Task: task, State: model.Pending, Attempts: job.Tries[task].Attempts}
 	var ending model.Ending
 	switch {
-	case slices.ContainsFunc(job.Asks, func(ask model.Ask) bool { return ask.Pending.Has(task) }):
+	case slices.ContainsFunc(job.OwnAsks(), func(ask model.Ask) bool { return ask.Pending.Has(task) }):
 		if job.Held != "" {
 			view.State = model.Held
 		}
@@ -117,9 +128,9 @@ func viewUnstartedTask(job *model.Job, task model.Task) api.Task {
 		ending = model.Ending{Cause: model.CauseCancelled}
 	case job.Stranded.Has(task):
 		ending = model.Ending{Cause: model.CausePassedOver}
-	case job.Failure != nil && job.Failure.Task == task:
+	case job.App == nil && job.Failure != nil && job.Failure.Task == task:
 		ending = job.Failure.Ending
-	case job.Tasks.Cancelled == job.Dropped.Count() && (job.Failure == nil || task < job.Failure.Task):
+	case job.App == nil && job.Tasks.Cancelled == job.Dropped.Count() && (job.Failure == nil || task < job.Failure.Task):
 		ending = model.Ending{Cause: model.CauseExit}
 	default:
 		view.State, view.Reason = api.Forgotten, "its result is no longer in the history"
@@ -136,6 +147,8 @@ func viewRunningTask(l *ledger.Ledger, container *model.Container) api.Task {
 	}
 	if container.Evicted {
 		task.Reason = "being preempted"
+	} else if !container.Launched && l.Jobs.Get(container.Job).Asks[container.Ask].Key != "" {
+		task.Reason = "granted, and waiting for its master to launch it"
 	}
 	return task
 }

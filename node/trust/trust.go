@@ -12,6 +12,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/binary"
 	"encoding/hex"
+	"hash"
 	"net"
 	"time"
 
@@ -126,20 +127,31 @@ func NeedsRenewal(leaf *x509.Certificate, address string, now time.Time) bool {
 	return now.Before(leaf.NotBefore) || leaf.NotAfter.Sub(now) < certificateLife/2 || leaf.VerifyHostname(host) != nil
 }
 
-// ContainerToken returns a container's token: its id and a signature, so nothing needs storing.
-func ContainerToken(secrets *model.Secrets, id model.ContainerID) api.Token {
-	token := api.Token{Kind: api.ContainerToken, Authority: api.FingerprintOf(secrets.Authority)}
+// Signer makes the tokens of containers, for one goroutine.
+type Signer struct {
+	authority api.Fingerprint
+	mac       hash.Hash
+}
+
+// NewSigner returns that of a cluster.
+func NewSigner(secrets *model.Secrets) *Signer {
+	return &Signer{authority: api.FingerprintOf(secrets.Authority), mac: hmac.New(sha256.New, secrets.Containers)}
+}
+
+// Token returns a container's token: its id and a signature, so nothing needs storing.
+func (s *Signer) Token(id model.ContainerID) api.Token {
+	token := api.Token{Kind: api.ContainerToken, Authority: s.authority}
 	binary.BigEndian.PutUint64(token.Secret[:], uint64(id))
-	mac := hmac.New(sha256.New, secrets.Containers)
-	mac.Write(token.Secret[:8])
-	copy(token.Secret[8:], mac.Sum(nil))
+	s.mac.Reset()
+	s.mac.Write(token.Secret[:8])
+	copy(token.Secret[8:], s.mac.Sum(nil))
 	return token
 }
 
 // ContainerOf returns the container that token was made for, or zero if it is forged.
 func ContainerOf(secrets *model.Secrets, token api.Token) model.ContainerID {
 	id := model.ContainerID(binary.BigEndian.Uint64(token.Secret[:]))
-	if genuine := ContainerToken(secrets, id); !hmac.Equal(genuine.Secret[:], token.Secret[:]) {
+	if genuine := NewSigner(secrets).Token(id); !hmac.Equal(genuine.Secret[:], token.Secret[:]) {
 		return 0
 	}
 	return id

@@ -57,6 +57,14 @@ func (l *Ledger) Apply(change *Change) error {
 		return l.mark(change.Mark)
 	case change.Finish != 0:
 		return l.finish(change.At, change.Finish)
+	case change.Allocate != nil:
+		return l.allocate(change.Allocate)
+	case change.Answer != nil:
+		return l.answer(change.Answer)
+	case change.Launch != 0:
+		return l.launch(change.Launch)
+	case change.Conclude != nil:
+		return l.conclude(change.Conclude)
 	case change.Node != nil:
 		l.putNode(*change.Node)
 	case change.Cluster != nil:
@@ -122,15 +130,20 @@ func (l *Ledger) submit(submit *Submit) error {
 
 func (l *Ledger) grant(container model.Container) error {
 	job, host := l.Jobs.Get(container.Job), l.Nodes[container.Node]
-	if job == nil || host == nil || container.ID <= l.LastContainer ||
-		container.Ask < 0 || container.Ask >= len(job.Asks) || !job.Asks[container.Ask].Pending.Has(container.Task) {
+	if job == nil || host == nil || container.ID <= l.LastContainer || !isWanted(job, &container) {
 		return fmt.Errorf("container %d is not new, or not for a pending task on a known node", container.ID)
 	}
 	ask := &job.Asks[container.Ask]
 	if !host.Room.Fits(ask.Shape) {
 		return fmt.Errorf("container %d does not fit on node %d", container.ID, host.ID)
 	}
-	ask.Pending.Take(container.Task)
+	if ask.Key == "" {
+		ask.Pending.Take(container.Task)
+	} else {
+		ask.Pending.Take(ask.Pending[0].First)
+		ask.Granted, job.App.LastTask = ask.Granted+1, container.Task
+		inform(job, model.EventGranted, &container, model.Ending{})
+	}
 	delete(job.Tries, container.Task)
 	job.Tasks.Running++
 	if job.Started == 0 {
@@ -142,6 +155,17 @@ func (l *Ledger) grant(container model.Container) error {
 	l.LastContainer = container.ID
 	l.indexContainer(container, job, host)
 	return nil
+}
+
+func isWanted(job *model.Job, container *model.Container) bool {
+	if container.Ask < 0 || container.Ask >= len(job.Asks) {
+		return false
+	}
+	ask := &job.Asks[container.Ask]
+	if ask.Key != "" {
+		return len(ask.Pending) > 0 && container.Task == job.App.LastTask+1
+	}
+	return ask.Pending.Has(container.Task)
 }
 
 func (l *Ledger) end(at model.Time, end *End) error {
@@ -182,8 +206,12 @@ func (l *Ledger) end(at model.Time, end *End) error {
 		if exit.Ending.Cause == model.CausePreempted {
 			job.Preemptions++
 		}
+		if job.App != nil {
+			l.awaitNewMaster(job)
+		}
 		return nil
 	}
+	inform(job, model.EventCompleted, container, exit.Ending)
 	settle(job, container.Task, 1, exit.Ending)
 	if l.History != nil {
 		l.History.addResult(job.ID, resultOf(container, exit, at))
@@ -201,9 +229,12 @@ func settle(job *model.Job, lowest model.Task, count int64, ending model.Ending)
 		job.Tasks.Cancelled += count
 	default:
 		job.Tasks.Failed += count
-		if job.Failure == nil || lowest < job.Failure.Task {
+		if job.App == nil && (job.Failure == nil || lowest < job.Failure.Task) {
 			job.Failure = &model.TaskEnding{Task: lowest, Ending: ending}
 		}
+	}
+	if job.App != nil && !job.App.External && lowest == model.MasterTask {
+		conclude(job, ending)
 	}
 }
 
@@ -213,6 +244,9 @@ func (l *Ledger) stop(id model.ContainerID, evicted bool) error {
 		return fmt.Errorf("container %d cannot stop: it does not exist", id)
 	}
 	container.Stopping, container.Evicted = true, evicted
+	if evicted {
+		inform(l.Jobs.Get(container.Job), model.EventPreempting, container, model.Ending{})
+	}
 	return nil
 }
 
@@ -225,7 +259,7 @@ func (l *Ledger) drop(drop *Drop) error {
 	if drop.Ending.State() == model.Cancelled {
 		into = &job.Dropped
 	}
-	for i := range job.Asks {
+	for i := range job.OwnAsks() {
 		if dropped := job.Asks[i].Pending.Cut(drop.First, drop.Last); len(dropped) > 0 {
 			settle(job, dropped[0].First, dropped.Count(), drop.Ending)
 			into.Restore(dropped)
@@ -266,12 +300,12 @@ func (l *Ledger) edit(edit *Edit) error {
 
 func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	job := l.Jobs.Get(id)
-	if job == nil || job.Tasks.Running > 0 || job.Tasks.Pending() > 0 {
+	if job == nil || !job.IsOver() {
 		return fmt.Errorf("job %d cannot finish: it is not live, or has tasks left", id)
 	}
 	l.useBlobs(job, -1)
 	l.Jobs.remove(id)
-	job.Ended, job.Tries, job.Granted = at, nil, nil
+	job.Ended, job.Tries, job.Granted, job.Asks = at, nil, nil, job.OwnAsks()
 	job.Spec.Script, job.Spec.Environment = "", ""
 	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history
 	if l.History != nil {

@@ -37,7 +37,7 @@ func (l *Ledger) auditJob(job *model.Job) error {
 	}
 	running := map[model.Task]bool{}
 	for _, container := range l.OfJob(job.ID) {
-		if running[container.Task] || job.Asks[container.Ask].Pending.Has(container.Task) {
+		if running[container.Task] || job.Asks[container.Ask].Key == "" && job.Asks[container.Ask].Pending.Has(container.Task) {
 			return fmt.Errorf("task %d.%d is in two places", job.ID, container.Task)
 		}
 		running[container.Task] = true

@@ -29,6 +29,11 @@ type Change struct {
 	// Finish moves a job with no task left into the history.
 	Finish model.JobID
 
+	Allocate *Allocate
+	Answer   *Answer
+	Launch   model.ContainerID
+	Conclude *Conclude
+
 	Node       *model.Node
 	Cluster    *model.Cluster
 	Credential *model.Credential
@@ -81,4 +86,34 @@ type Edit struct {
 	Spec model.Spec
 	// Asks has one for each of the job's, without its Pending.
 	Asks []model.Ask
+}
+
+// Allocate takes a master's call.
+type Allocate struct {
+	Job      model.JobID
+	Sequence uint64
+	// Confirmed is how much of the news has reached the master.
+	Confirmed int
+	Asks      []PlacedAsk
+	// Release is a Stop for each.
+	Release []model.ContainerID
+}
+
+// PlacedAsk replaces one of a job's asks, or follows the last.
+type PlacedAsk struct {
+	At  int
+	Ask model.Ask
+}
+
+// Answer fixes what a master's latest call is told.
+type Answer struct {
+	Job      model.JobID
+	Told     int
+	Headroom model.Resources
+}
+
+// Conclude ends an application other than by the end of its master's task.
+type Conclude struct {
+	Job    model.JobID
+	Ending model.Ending
 }

@@ -23,6 +23,9 @@ type Container struct {
 	Evicted bool
 	// Guest says that it was let into room that is kept for others, because it can be evicted.
 	Guest bool
+	// The rest is for a container that a master asked for. It is empty until Launched, and Released is why it is Stopping.
+	Launched, Released bool
+	Locality           Locality
 }
 
 // Cause is why a container ended.
@@ -49,11 +52,17 @@ const (
 	// CauseNotStarted: it never started, through no fault of the job.
 	CauseNotStarted
 	CausePreempted
+	// CauseReleased: its master gave it back. CauseExpired: its master did not launch it in time.
+	CauseReleased
+	CauseExpired
+	// CauseSilent ends an application whose master is outside the cluster.
+	CauseSilent
 )
 
 var causeNames = [...]string{
 	"unknown", "exit code", "signal", "out of memory", "time limit", "command not found", "cannot start", "cancelled",
 	"log limit", "process limit", "node lost", "node stopped", "no suitable node", "not started", "preempted",
+	"released", "expired", "its master was silent",
 }
 
 func (c Cause) String() string {
@@ -76,7 +85,7 @@ func (e Ending) State() State {
 	switch {
 	case e.Cause == CauseExit && e.Code == 0:
 		return Succeeded
-	case e.Cause == CauseCancelled:
+	case e.Cause == CauseCancelled, e.Cause == CauseReleased:
 		return Cancelled
 	}
 	return Failed

@@ -83,6 +83,30 @@ type Ask struct {
 	Shared map[string]Milli
 	// PreferNodes are tried first, then their racks and PreferRacks.
 	PreferNodes, PreferRacks []string
+
+	// Only the asks of a master have the rest. Their Pending counts on from Granted, and names no tasks.
+	Key     string
+	Granted int64
+	// Strict allows only the preferred nodes and racks.
+	Strict  bool
+	Avoid   []string
+	Require string
+}
+
+// SameSize reports whether the containers of two asks book the same.
+func (a *Ask) SameSize(other *Ask) bool {
+	return a.Shape.CPU == other.Shape.CPU && a.Shape.Memory == other.Shape.Memory && maps.Equal(a.Shape.Named, other.Shape.Named) && maps.Equal(a.Shared, other.Shared)
+}
+
+// Weight is at least the size of the ask in a snapshot.
+func (a *Ask) Weight() Bytes {
+	size := 200 + len(a.Key) + len(a.Require) + 80*(len(a.Shape.Named)+len(a.Shared))
+	for _, names := range [...][]string{a.PreferNodes, a.PreferRacks, a.Avoid} {
+		for _, name := range names {
+			size += len(name) + 2
+		}
+	}
+	return Bytes(size)
 }
 
 // Resources returns the named resources of both kinds, in whole units.
@@ -99,6 +123,8 @@ type Tries struct {
 	Attempts uint32
 	// Losses counts those that were lost with their node.
 	Losses uint32
+	// Failures counts those after which a master was restarted.
+	Failures uint32
 }
 
 // Counts sums a job's tasks up.
@@ -121,6 +147,8 @@ type Job struct {
 	Tasks Counts
 	// AtOnce, unless zero, bounds the tasks running at one time.
 	AtOnce int64
+	// App is nil unless the job has a master.
+	App *App
 	// Granted is the ledger's index of the job's containers, among which some may have ended.
 	Granted []ContainerID `msgpack:"-"`
 	// Tries has an entry for each pending task that was requeued.
@@ -161,7 +189,7 @@ func (j *Job) Clone() *Job {
 		job     Job
 	}{job: *j}
 	clone := &block.job
-	clone.Granted, clone.Asks = nil, append(block.asks[:0], j.Asks...)
+	clone.Granted, clone.Asks, clone.App = nil, append(block.asks[:0], j.Asks...), j.App.clone()
 	storage := block.pending[:0]
 	for i, ask := range j.Asks {
 		storage = append(storage, ask.Pending...)
@@ -173,12 +201,30 @@ func (j *Job) Clone() *Job {
 	return clone
 }
 
-// AllTasks returns the tasks that the job was submitted with.
+// AllTasks returns the tasks that the job was submitted with, and those that its master has been granted.
 func (j *Job) AllTasks() TaskSet {
-	if j.Spec.Array == nil {
+	switch {
+	case j.App != nil && j.App.LastTask == 0:
+		return nil
+	case j.App != nil:
+		return TaskSet{{First: 1, Last: j.App.LastTask, Step: 1}}
+	case j.Spec.Array == nil:
 		return OneTask(1)
 	}
 	return j.Spec.Array
+}
+
+// OwnAsks returns the asks that the job was submitted with, whose Pending names tasks.
+func (j *Job) OwnAsks() []Ask {
+	if j.App != nil {
+		return j.Asks[:1]
+	}
+	return j.Asks
+}
+
+// IsOver reports whether nothing is left to run or wait for.
+func (j *Job) IsOver() bool {
+	return j.Tasks.Running == 0 && j.Tasks.Pending() == 0 && (j.App == nil || j.App.Outcome != nil)
 }
 
 // State is the state of a job or a task, as users see it.
@@ -204,8 +250,12 @@ func (j *Job) State() State {
 		return Running
 	case j.Ended == 0 && j.Held != "":
 		return Held
+	case j.Ended == 0 && j.App != nil && j.App.External:
+		return Running
 	case j.Ended == 0:
 		return Pending
+	case j.App != nil && !j.Cancelled:
+		return j.App.Outcome.State()
 	case j.Tasks.Failed > 0 && !j.Cancelled:
 		return Failed
 	case j.Tasks.Cancelled > 0 || j.Cancelled:

@@ -30,6 +30,11 @@ const (
 	MaxQueues     = 1000
 	MaxQueueDepth = 8
 	MaxSlots      = 1024
+
+	// MaxKeys and MaxAskBytes bound the asks of one application, and MaxNews one answer to its master.
+	MaxKeys     = 100_000
+	MaxAskBytes = 32 * MiB
+	MaxNews     = 10_000
 )
 
 var identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)

@@ -41,6 +41,11 @@ type Policy struct {
 	// LoadAdjustments is added to a node's readings for each CPU of a new container, and fades over LoadDecay.
 	LoadAdjustments Readings
 	LoadDecay       time.Duration
+	// MasterShare is how much of the cluster, or of a limit, masters may have before no further one starts.
+	MasterShare    float64
+	MasterRestarts uint32
+	// LaunchTimeout is how long a container waits for its master to launch it.
+	LaunchTimeout time.Duration
 	// Queues has each parent before its children.
 	Queues []Queue
 }
@@ -50,6 +55,7 @@ func DefaultPolicy() *Policy {
 	return &Policy{
 		Order: OrderFair, HalfLife: day, MaxReserved: 0.25, Placement: PlacePack, LocalityWait: 3 * time.Second, KeepScarce: true,
 		LoadAdjustments: Readings{Load: 1}, LoadDecay: 2 * time.Minute, Queues: []Queue{{Name: DefaultQueue, Weight: 1}},
+		MasterShare: 0.5, MasterRestarts: 3, LaunchTimeout: time.Minute,
 	}
 }
 

@@ -44,7 +44,7 @@ func checkUnfinished(jobs []api.Job) error {
 }
 
 // fixedFlags are the job flags that cannot be edited.
-var fixedFlags = []string{"array", "env", "export", "hold", "restart"}
+var fixedFlags = []string{"array", "env", "export", "hold", "restart", "app"}
 
 func editCommand() *cobra.Command {
 	command := &cobra.Command{

@@ -58,6 +58,7 @@ func newJobFlags() *jobFlags {
 	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
 	set.StringVar(&f.Restart, "restart", "", "`always`: run a task again however it ends, until the job is cancelled")
 	set.BoolVar(&f.NoRequeue, "no-requeue", false, "fail a task whose node is lost instead of running it again")
+	set.BoolVar(&f.App, "app", false, "the program is an application master, which asks for containers itself")
 	set.BoolVar(&f.WaitForNodes, "wait-for-nodes", false, "queue the job even if no node could hold it now")
 	return f
 }

@@ -120,21 +120,26 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Reason", job.Reason)
 	field("Exit code", job.ExitCode)
 	field("Command", shellquote.Join(job.Command...))
-	if tasks := job.Tasks; job.Array != "" {
+	if tasks := job.Tasks; job.Array != "" || job.App != nil {
 		field("Array", job.Array)
 		field("Tasks", fmt.Sprintf("%d: %d pending, %d running, %d succeeded, %d failed, %d cancelled",
 			tasks.Total, tasks.Pending, tasks.Running, tasks.Succeeded, tasks.Failed, tasks.Cancelled))
 	}
+	if job.App != nil {
+		describeApp(field, job.App)
+	}
 	task := "1"
-	if job.Array != "" {
+	if job.Array != "" || job.App != nil {
 		task = "TASK"
 	}
 	field("Folder", cmp.Or(job.Workdir, fmt.Sprintf("scratch; `covey show %d.%s` says where files were left", job.ID, task)))
 	field("Output", job.Output)
 	field("Error", job.Error)
-	field("CPUs", job.CPUs)
+	if job.App == nil || !job.App.External {
+		field("CPUs", job.CPUs)
+	}
 	field("Memory", job.Memory)
-	field("Resources", formatResources(job.Resources))
+	field("Resources", formatPairs(job.Resources))
 	if job.TimeLimit > 0 {
 		field("Time limit", formatSeconds(job.TimeLimit))
 	}
@@ -151,6 +156,17 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Preemptions", job.Preemptions)
 	field("Submitted", formatTime(job.Submitted))
 	describeRun(field, job.Started, job.Ended, job.CPUTime, job.PeakMemory)
+}
+
+func describeApp(field func(string, any), app *api.App) {
+	master := "task 1"
+	if app.External {
+		master = "outside the cluster"
+	}
+	field("Master", master)
+	field("Asks by node", formatPairs(app.Outstanding.Nodes))
+	field("Asks by rack", formatPairs(app.Outstanding.Racks))
+	field("Asks for *", app.Outstanding.Any)
 }
 
 func describeTask(field func(string, any), task *api.Task) {
@@ -173,7 +189,7 @@ func describeRun(field func(string, any), started, ended time.Time, cpuTime floa
 	field("Peak memory", peak)
 }
 
-func formatResources(resources map[string]float64) string {
+func formatPairs[N int64 | float64](resources map[string]N) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(resources)) {
 		parts = append(parts, fmt.Sprint(name, "=", resources[name]))

@@ -48,7 +48,7 @@ func streamOutput(ctx context.Context, c *client.Client, target api.Target, foll
 	out := &outputWriter{partial: map[source][]byte{}}
 	bar := follow && target.Tasks == "" && showsBar()
 	options := client.LogOptions{Follow: follow, Output: out.add, Idle: out.flush, Interval: 2 * time.Second, Progress: func(job api.Job) {
-		out.inLines = job.Tasks.Total > 1 && !isOneTask(target)
+		out.inLines = (job.Tasks.Total > 1 || job.App != nil) && !isOneTask(target)
 		if narrate(job); bar {
 			showProgress(job)
 		}

@@ -46,7 +46,7 @@ func loadOf(node api.Node) string {
 }
 
 func noteOn(node api.Node) string {
-	notes := []string{formatResources(node.Resources), node.Reason}
+	notes := []string{formatPairs(node.Resources), node.Reason}
 	if node.State == api.Draining && !node.DrainBy.IsZero() {
 		notes = append(notes, "by "+formatTime(node.DrainBy))
 	}

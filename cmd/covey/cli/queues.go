@@ -67,7 +67,7 @@ func formatAmounts(amounts map[string]float64) string {
 	named := maps.Clone(amounts)
 	delete(named, model.CPUs)
 	if delete(named, model.Memory); len(named) > 0 {
-		parts = append(parts, formatResources(named))
+		parts = append(parts, formatPairs(named))
 	}
 	return strings.Join(parts, ",")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"strings"
@@ -100,7 +101,7 @@ func run(ctx context.Context, c *client.Client, submission *api.Submission) erro
 		Sayf("not waiting for job %d to stop; `covey show %d` says whether it has", id, id)
 	}()
 
-	job, err := streamOutput(following, c, api.Target{Job: id}, true, newNarrator())
+	job, err := follow(following, c, id, submission.App)
 	if errors.Is(err, syscall.EPIPE) { // as in a pipeline, a job whose reader has left is ended
 		_, err = c.Cancel(ctx, api.Target{Job: id})
 		return cmp.Or[error](err, exitCode(128+syscall.SIGPIPE))
@@ -126,7 +127,23 @@ func run(ctx context.Context, c *client.Client, submission *api.Submission) erro
 	return exitCode(*job.ExitCode)
 }
 
+// follow streams a job's output until it has ended. An application's is that of its master.
+func follow(ctx context.Context, c *client.Client, id model.JobID, isApp bool) (api.Job, error) {
+	if !isApp {
+		return streamOutput(ctx, c, api.Target{Job: id}, true, newNarrator())
+	}
+	job, err := streamOutput(ctx, c, api.Target{Job: id, Tasks: fmt.Sprint(model.MasterTask)}, true, newNarrator())
+	if job.State.Ended() || err != nil && !errors.Is(err, client.ErrOutputMissing) {
+		return job, err
+	}
+	job, waitErr := c.Wait(ctx, id, 0, nil) // for its containers to stop
+	return job, cmp.Or(waitErr, err)
+}
+
 func sayOutcome(job api.Job) {
+	if job.App != nil { // its containers' fates are its master's business
+		job.Tasks = api.TaskCounts{}
+	}
 	switch {
 	case job.State == model.Cancelled && job.Tasks.Cancelled < job.Tasks.Total && job.Tasks.Total > 1:
 		Sayf("job %d: %d of %d tasks were cancelled", job.ID, job.Tasks.Cancelled, job.Tasks.Total)
@@ -154,7 +171,10 @@ func newNarrator() func(api.Job) {
 			Sayf("job %d passes over some nodes: %s", job.ID, job.PassedOver)
 		}
 		preempted := job.Preemptions - last.Preemptions
-		if preempted > 0 {
+		if job.App != nil && job.Requeues > last.Requeues {
+			Sayf("the master of job %d has died or was stopped, and starts again", job.ID)
+			last.Requeues, preempted = job.Requeues, 0
+		} else if preempted > 0 {
 			Sayf("job %d had %s preempted; what was stopped starts again when there is room", job.ID, Count(preempted, "task"))
 		}
 		if others := job.Requeues - last.Requeues - preempted; others > 0 && job.Restart != "" {

@@ -19,7 +19,27 @@ var Binary string
 
 // Main builds covey, runs the tests and reports any data race in its processes.
 // COVEY_TEST_BINARY names one that is built already.
-func Main(m *testing.M) int {
+func Main(m *testing.M) int { return withBinary(m.Run) }
+
+// MainWithNode is Main for examples, which have no cluster of their own. They find a node through COVEY_DIR.
+func MainWithNode(m *testing.M) int {
+	return withBinary(func() int {
+		dir, err := publicTempDir()
+		if err != nil {
+			panic(err)
+		}
+		defer os.RemoveAll(dir)
+		_ = os.Setenv("COVEY_DIR", filepath.Join(dir, "node"))
+		defer exec.Command(Binary, "down").Run() //nolint:errcheck // there is none if it did not start
+		if said, err := exec.Command(Binary, "up", "--detach", "--cpus", "2", "--listen", NewAddress()).CombinedOutput(); err != nil {
+			fmt.Fprintf(os.Stderr, "%v\n%s", err, said)
+			return 1
+		}
+		return m.Run()
+	})
+}
+
+func withBinary(run func() int) int {
 	dir, err := publicTempDir()
 	if err != nil {
 		panic(err)
@@ -36,7 +56,7 @@ func Main(m *testing.M) int {
 		_ = os.Unsetenv(name) // no test may reach a real cluster
 	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(dir, "race"))
-	code := m.Run()
+	code := run()
 	reports, _ := filepath.Glob(filepath.Join(dir, "race.*"))
 	for _, report := range reports {
 		text, _ := os.ReadFile(report)
