@@ -27,6 +27,8 @@ type account struct {
 	endless amounts
 	// masters is the part that masters have, and nil until one has run.
 	masters amounts
+	// awaitsMasters says that some of held is for a task that waits for a master to end.
+	awaitsMasters bool
 	// limit and guarantee are nil if there is none.
 	limit, guarantee amounts
 	// share is the dominant share of used and held, and past the decaying average of usedShare up to settled.

@@ -202,7 +202,7 @@ func (s *Scheduler) first(a *account, classes bitset, accept func(*lane) bool) *
 			classes.keepOnly(a.slots)
 		}
 		for slot := range classes.all() {
-			if a.lacks(s.bySlot[slot].size, a.held) >= 0 {
+			if c := s.bySlot[slot]; a.lacks(c.size, a.heldAgainst(c)) >= 0 {
 				classes.remove(slot)
 			}
 		}

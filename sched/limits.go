@@ -12,10 +12,18 @@ func (a *account) lacks(size, held amounts) int {
 	return -1
 }
 
+// heldAgainst returns what reservations take of a's limit, as far as tasks of c are concerned.
+func (a *account) heldAgainst(c *class) amounts {
+	if a.awaitsMasters && c.role == worker {
+		return nil
+	}
+	return a.held
+}
+
 // limiting returns the account whose limit keeps a lane from starting one more task, or nil.
 func (l *lane) limiting() *account {
 	for a := l.user; a != nil; a = a.parent {
-		if a.lacks(l.class.size, a.held) >= 0 {
+		if a.lacks(l.class.size, a.heldAgainst(l.class)) >= 0 {
 			return a
 		}
 	}
@@ -46,6 +54,7 @@ func (s *Scheduler) mayClaim(l *lane) bool {
 func (s *Scheduler) claim(l *lane) *hold {
 	const rest = 3
 	h := s.newHold(l, nil)
+	s.again = true
 	l.claimFor = min(max(2*l.claimFor, s.patience()), forever/(rest+1))
 	s.setTimer(&h.review, s.now+l.claimFor, func() {
 		l.noClaimUntil = s.now + rest*l.claimFor
@@ -57,7 +66,7 @@ func (s *Scheduler) claim(l *lane) *hold {
 // competes reports whether other would take of what a limit keeps from l.
 func (l *lane) competes(other *lane) bool {
 	a := l.limiting()
-	return a != nil && other.class.size[a.lacks(l.class.size, a.held)] > 0
+	return a != nil && other.class.size[a.lacks(l.class.size, a.heldAgainst(l.class))] > 0
 }
 
 // withinLimits reports whether a hold's task may start. One with hosts was made within the limits;
@@ -65,7 +74,7 @@ func (l *lane) competes(other *lane) bool {
 func (s *Scheduler) withinLimits(h *hold) bool {
 	for a := h.lane.user; a != nil; a = a.parent {
 		var before amounts
-		if len(h.hosts) == 0 && a.limit != nil {
+		if len(h.hosts) == 0 && a.limit != nil && a.heldAgainst(h.lane.class) != nil {
 			before = slices.Clone(a.held)
 			for _, claim := range s.placeless[slices.Index(s.placeless, h):] {
 				if claim.lane.user.isWithin(a) {

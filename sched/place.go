@@ -42,6 +42,7 @@ func (s *Scheduler) Place(limit int) {
 	}
 	for s.grantsLeft, s.again, s.placing = limit, true, true; s.again && s.grantsLeft > 0; {
 		s.again = false
+		s.markAwaitingMasters()
 		s.closeMisfits()
 		s.challengeHolds()
 		s.serveHolds()

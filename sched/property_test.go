@@ -29,6 +29,7 @@ type world struct {
 	replica *ledger.Ledger
 	up      map[model.NodeID]bool
 	trace   []string
+	told    map[model.JobID]*recollection
 }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
@@ -65,6 +66,13 @@ func (w *world) newJob() *model.Job {
 	})
 }
 
+func (w *world) newApp() *model.Job {
+	return parseJob([]string{
+		pick(w, "app", "app", "app", "external"), pick(w, "user=ann", "user=bob"), pick(w, "", "queue=a", "queue=b", "queue=c"),
+		pick(w, "cpus=0.5", "cpus=1", "cpus=2"), pick(w, "", "preemptible"), w.rarely("time=10m"),
+	})
+}
+
 func (w *world) setReachable(id model.NodeID, up bool) {
 	w.up[id] = up
 	w.SetReachable(id, up)
@@ -85,7 +93,15 @@ func (w *world) exit(container *model.Container, cause model.Cause) {
 func (w *world) step() {
 	l := w.Ledger()
 	host, jobs, containers := pick(w, l.Members()...), slices.Collect(l.Jobs.All()), slices.Collect(l.Containers.All())
-	switch roll := w.random.IntN(100); {
+	apps := slices.DeleteFunc(slices.Clone(jobs), func(job *model.Job) bool { return !w.hasMaster(job) })
+	switch roll := w.random.IntN(120); {
+	case roll >= 104 && len(apps) > 0:
+		job := pick(w, apps...)
+		_ = w.converse(job, w.randomCall(job))
+	case roll >= 100:
+		if roll < 104 {
+			_, _ = w.Submit(w.newApp(), nil, nil)
+		}
 	case roll < 25:
 		_, _ = w.Submit(w.newJob(), []byte(pick(w, "", "one", "two")), []byte("A=1\x00")) // some are rightly refused
 	case roll < 70 && len(containers) > 0:
@@ -151,7 +167,7 @@ func (w *world) commit() {
 	for _, change := range changes {
 		if change.Grant != nil {
 			w.trace = append(w.trace, fmt.Sprint(*change.Grant))
-		} else if c := w.Ledger().Containers.Get(change.Evict); c != nil && !w.Ledger().Jobs.Get(c.Job).Spec.Preemptible {
+		} else if c := w.Ledger().Containers.Get(change.Evict); c != nil && !w.mayBeEvicted(c) {
 			w.t.Fatalf("job %d is evicted though it is not preemptible", c.Job)
 		}
 	}
@@ -163,6 +179,11 @@ func (w *world) commit() {
 	if !reflect.DeepEqual(slices.Collect(w.replica.Containers.All()), slices.Collect(w.Ledger().Containers.All())) || w.replica.Jobs.Len() != w.Ledger().Jobs.Len() {
 		w.t.Fatal("the replica differs from the working copy")
 	}
+}
+
+func (w *world) mayBeEvicted(c *model.Container) bool {
+	job := w.Ledger().Jobs.Get(c.Job)
+	return job.Spec.Preemptible || job.App != nil && c.Ask == 0
 }
 
 // checkNodes recounts each node from the ledger alone.
@@ -196,7 +217,7 @@ func (w *world) checkLimits() error {
 	l, used := w.Ledger(), map[string]model.Milli{}
 	for container := range l.Containers.All() {
 		job := l.Jobs.Get(container.Job)
-		if used["licence"] += job.Asks[0].Shared["licence"]; job.Spec.Queue == "b" {
+		if used["licence"] += job.Asks[container.Ask].Shared["licence"]; job.Spec.Queue == "b" {
 			used["b"] += l.Shape(container).CPU
 			used[job.Owner.Name] += l.Shape(container).CPU
 		}
@@ -229,8 +250,17 @@ func (w *world) healAndFinish() {
 			must(w.Submit(parseJob([]string{"user=stream", "cpus=0.5", pick(w, "queue=a", "queue=b")}), nil, nil))
 		}
 		w.SetReadings(pick(w, l.Members()...).ID, nil)
-		if w.pass(time.Second); l.Containers.Len() > 0 {
-			w.exit(slices.Collect(l.Containers.All())[0], model.CauseExit)
+		for _, job := range slices.Collect(l.Jobs.All()) {
+			if w.hasMaster(job) {
+				w.finishApp(job)
+			}
+		}
+		w.pass(time.Second)
+		for container := range l.Containers.All() {
+			if job := l.Jobs.Get(container.Job); !w.hasMaster(job) || container.Ask > 0 || container.Stopping {
+				w.exit(container, model.CauseExit)
+				break
+			}
 		}
 		w.commit()
 	}
@@ -251,6 +281,7 @@ func (w *world) healAndFinish() {
 
 func simulate(t *testing.T, seed uint64) []string {
 	w := &world{Scheduler: newScheduler(), t: t, random: rand.New(rand.NewPCG(seed, 0)), now: epoch, replica: ledger.New(), up: map[model.NodeID]bool{}}
+	w.told = map[model.JobID]*recollection{}
 	for range pick(w, 3, 5, 12) {
 		w.addNode()
 	}

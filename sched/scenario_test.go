@@ -78,9 +78,12 @@ func (s *scenario) play(t *testing.T, line string) {
 	if verb == "" || verb == "#" {
 		return
 	}
-	if verb == "apply" {
+	switch verb {
+	case "apply":
 		s.refused(applyYAML(s.Scheduler, rest))
-	} else {
+	case "call":
+		s.call(rest)
+	default:
 		s.event(verb, must(shellquote.Split(rest)))
 	}
 	s.decide()

@@ -115,7 +115,7 @@ func DescribeHold(job *model.Job) string {
 }
 
 func (s *Scheduler) describeLimit(a *account, c *class) string {
-	i := a.lacks(c.size, a.held)
+	i := a.lacks(c.size, a.heldAgainst(c))
 	whose := "the cluster has"
 	switch {
 	case a.isUser:

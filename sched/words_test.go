@@ -107,6 +107,10 @@ func parseJob(words []string) *model.Job {
 			ask.PreferNodes = strings.Split(value, ",")
 		case key == "rack":
 			ask.PreferRacks = strings.Split(value, ",")
+		case key == "app":
+			job.App = &model.App{LastTask: model.MasterTask}
+		case key == "external":
+			job.App, ask.Pending = &model.App{External: true}, nil
 		case key == "together":
 			ask.Group = 1
 		case key == "+":

@@ -79,7 +79,7 @@ func (l *Ledger) awaitNewMaster(job *model.Job) {
 	withdrawAsks(job)
 	job.App.Sequence, job.App.Answer = 0, nil
 	for i := range job.Asks {
-		job.Asks[i].Granted = 0
+		job.Asks[i].Granted, job.Asks[i].Inherited = 0, i > 0
 	}
 	for _, container := range l.OfJob(job.ID) {
 		job.Asks[container.Ask].Granted++

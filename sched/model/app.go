@@ -109,6 +109,11 @@ func NewAsk(key string) Ask { return Ask{Key: key, Shape: Resources{CPU: Whole},
 
 // Over returns ask with the change.
 func (c *AskChange) Over(ask Ask) Ask {
+	if old := ask; old.Inherited { // a new master must get what it would have got had it been the first
+		if ask = NewAsk(old.Key); old.Granted > 0 {
+			ask.Granted, ask.Pending, ask.Shape, ask.Shared = old.Granted, nil, old.Shape, old.Shared
+		}
+	}
 	replace(&ask.Shape.CPU, c.CPU)
 	replace(&ask.Shape.Memory, c.Memory)
 	replace(&ask.Priority, c.Priority)

@@ -87,6 +87,8 @@ type Ask struct {
 	// Only the asks of a master have the rest. Their Pending counts on from Granted, and names no tasks.
 	Key     string
 	Granted int64
+	// Inherited says that only an earlier attempt of the master has asked under the key.
+	Inherited bool
 	// Strict allows only the preferred nodes and racks.
 	Strict  bool
 	Avoid   []string
