@@ -1,14 +1,12 @@
 #!/usr/bin/env python3
 """A parameter search that asks for more containers as results come in: each new best has its neighbours tried.
 
-Run it as a master in the cluster with `covey run --app search.py`, or from outside with `python3 search.py`.
+Run it as a master in the cluster with `covey run --app search.py`, or from anywhere else with `python3 search.py`.
 """
-
-import os
 
 import covey
 
-Point = tuple[int, int]
+type Point = tuple[int, int]
 
 # Stands in for a training run, which prints its loss.
 TRIAL = "echo $((($1 - 3) * ($1 - 3) + ($2 + 2) * ($2 + 2) + 7))"
@@ -54,6 +52,15 @@ def search(master: covey.Master) -> None:
     print("best", *best[1], best[0])
 
 
+def connect() -> covey.Master:
+    try:
+        return covey.Master.attach()
+    except covey.CoveyError as error:
+        if error.code != "invalid":
+            raise
+    return covey.Master.register(name="search")
+
+
 if __name__ == "__main__":
-    with covey.Master.attach() if "COVEY_JOB" in os.environ else covey.Master.register(name="search") as master:
+    with connect() as master:
         search(master)

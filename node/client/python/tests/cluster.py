@@ -5,16 +5,14 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[4]
 PATIENCE = 30
 """The seconds after which a test stops waiting for what should come."""
 
 
-def eventually(condition: Callable[[], T | None]) -> T:
+def eventually[T](condition: Callable[[], T | None]) -> T:
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"

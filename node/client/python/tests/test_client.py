@@ -131,6 +131,13 @@ def test_the_environment_names_the_node(node: Node, monkeypatch: pytest.MonkeyPa
         assert client.wait(client.submit(["true"])).exit_code == 0
 
 
+def test_the_environments_token_counts_for_a_named_folder(node: Node, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("COVEY_TOKEN", "stale")
+    with Client(data_dir=node.data_dir) as client, pytest.raises(CoveyError) as caught:
+        client.job(1)
+    assert caught.value.code == "unauthenticated"
+
+
 def test_default_folders(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     system, own = tmp_path / "system", tmp_path / "covey" / os.uname().nodename
     monkeypatch.delenv("COVEY_DIR")

@@ -11,10 +11,12 @@ SEARCH = REPOSITORY / "docs/examples/search.py"
 
 
 @pytest.mark.usefixtures("client")
-@pytest.mark.parametrize("where", ["inside", "outside"])
+@pytest.mark.parametrize("where", ["master", "ordinary task", "outside"])
 def test_search(node: Node, where: str) -> None:
-    if where == "inside":
+    if where == "master":
         output = node.covey("run", "--app", SEARCH)
+    elif where == "ordinary task":
+        output = node.covey("run", SEARCH)
     else:
         output = subprocess.check_output([sys.executable, SEARCH], text=True, timeout=PATIENCE)
     *steps, best = (line.split() for line in output.splitlines())

@@ -1,4 +1,3 @@
-import concurrent.futures
 import gc
 import importlib
 import os
@@ -17,7 +16,7 @@ import cloudpickle
 import pytest
 
 from cluster import PATIENCE, Cluster, eventually
-from covey import AskRefused, Client, ContainerFailed, Executor
+from covey import AskRefused, Client, ContainerFailed, CoveyError, Executor, Master, Unreachable
 from covey.executor import ExecutorOptions
 
 # The nodes can then run this module's functions without importing pytest.
@@ -79,7 +78,7 @@ def test_an_exception_brings_its_traceback(executor: Executor) -> None:
     error = executor.submit(divide).exception(PATIENCE)
     assert isinstance(error, ZeroDivisionError)
     assert f"in container {executor.job}." in str(error.__cause__)
-    assert "in divide\n    return 1 / 0" in str(error.__cause__)
+    assert f"line {divide.__code__.co_firstlineno + 1}, in divide" in str(error.__cause__)
     assert isinstance(executor.submit(sys.exit, 3).exception(PATIENCE), SystemExit)
 
 
@@ -117,8 +116,8 @@ def test_a_crash_is_explained(executor: Executor) -> None:
         kept = b"x" * (256 << 20)
         time.sleep(600 + len(kept))
 
-    with pytest.raises(ContainerFailed, match="out of memory") as caught:
-        executor.sized(memory="64M").submit(hoard).result(PATIENCE)
+    with Executor(memory="64M") as small, pytest.raises(ContainerFailed, match="out of memory") as caught:
+        small.submit(hoard).result(PATIENCE)
     assert caught.value.completion.cause == "out of memory"
 
 
@@ -127,19 +126,61 @@ def test_a_missing_python_is_explained(client: Client) -> None:
         executor.submit(int).result(PATIENCE)
 
 
-def test_sizes(executor: Executor) -> None:
-    sizes = [executor.sized(cpus=1000), executor.sized(cpus=2), executor]
-    refused, large, plain = (each.submit(os.getenv, "COVEY_CPUS") for each in sizes)
-    assert isinstance(refused.exception(PATIENCE), AskRefused)
-    assert (large.result(PATIENCE), plain.result(PATIENCE)) == ("2", "1")
-    assert isinstance(sizes[0].submit(int).exception(PATIENCE), AskRefused)
+def test_another_version_of_python_is_explained(client: Client, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("covey.dispatcher.COMMAND", ["call", "3.99"])
+    with Executor() as executor, pytest.raises(ContainerFailed, match=r"the call was made by 3\.99"):
+        executor.submit(int).result(PATIENCE)
+
+
+def test_sizes(client: Client) -> None:
+    with Executor(cpus=2) as large, Executor(cpus=1000) as huge:
+        assert large.submit(os.getenv, "COVEY_CPUS").result(PATIENCE) == "2"
+        for _ in range(2):
+            assert isinstance(huge.submit(int).exception(PATIENCE), AskRefused)
+
+
+def test_a_call_may_use_the_cluster_itself(executor: Executor) -> None:
+    def nest() -> tuple[int, bytes]:
+        with Executor() as inner, Client() as client:
+            return inner.submit(lambda: 42).result(), client.stdout(client.wait(client.submit(["echo", "hi"])).id)
+
+    assert executor.submit(nest).result(PATIENCE) == (42, b"hi\n")
+
+
+def test_a_call_is_no_master(executor: Executor) -> None:
+    error = executor.submit(Master.attach).exception(PATIENCE)
+    assert isinstance(error, CoveyError)
+    assert (error.code, str(error).split(";")[0]) == ("invalid", "this is no master")
+
+
+def test_only_what_needs_cloudpickle_imports_it(executor: Executor) -> None:
+    def run(expression: str) -> Any:
+        return executor.submit(eval, expression, {}).result(PATIENCE)
+
+    assert run("'cloud' + 'pickle' in __import__('sys').modules") is False
+    assert run("lambda: 42")() == 42
+    assert executor.submit(lambda: sys.get_lazy_imports()).result(PATIENCE) == "normal"
+
+
+def test_a_function_may_use_a_lazy_import(executor: Executor) -> None:
+    program: dict[str, Any] = {"__name__": "__main__"}
+    exec("lazy import colorsys\ndef black(): return colorsys.rgb_to_hsv(0, 0, 0)", program)
+    assert executor.submit(program["black"]).result(PATIENCE) == (0, 0, 0)
+
+
+def test_a_buffered_map_is_lazy_and_outlives_its_executors_name(client: Client) -> None:
+    numbers = iter(range(7))
+    results = Executor().map(abs, numbers, chunksize=2, buffersize=1)
+    gc.collect()
+    assert next(numbers) == 2
+    assert list(results) == [0, 1, 3, 4, 5, 6]
 
 
 def test_map(executor: Executor) -> None:
     assert list(executor.map(pow, range(9), [2] * 8)) == [n * n for n in range(8)]
     tasks = list(executor.map(os.getenv, ["COVEY_TASK"] * 10, chunksize=4))
     assert [tasks.count(task) for task in dict.fromkeys(tasks)] == [4, 4, 2]
-    with pytest.raises(concurrent.futures.TimeoutError):
+    with pytest.raises(TimeoutError):
         next(executor.map(hold_until, ["gate"], timeout=0.05))
     Path("gate").touch()
 
@@ -147,7 +188,7 @@ def test_map(executor: Executor) -> None:
 def test_max_workers_cancel_and_shutdown(client: Client) -> None:
     executor = Executor(max_workers=1)
     running, _ = start_holding(executor)
-    cancelled, dropped = executor.submit(int), executor.sized(cpus=0.5).submit(int)
+    cancelled, dropped = executor.submit(int), executor.submit(int)
     assert (running.cancel(), cancelled.cancel()) == (False, True)
     assert wait([cancelled], PATIENCE).done == {cancelled}
     executor.shutdown(wait=False, cancel_futures=True)
@@ -201,8 +242,19 @@ def test_a_cancelled_application_fails_every_future(client: Client) -> None:
         waiting = executor.submit(int)
         client.cancel(executor.job)
         assert all(isinstance(future.exception(PATIENCE), BrokenExecutor) for future in (running, waiting))
-        with pytest.raises(BrokenExecutor, match="cancelled"):
+        with pytest.raises(BrokenExecutor, match="has ended"):
             executor.submit(int)
+
+
+def test_a_broken_executor_falls_silent(client: Client, monkeypatch: pytest.MonkeyPatch) -> None:
+    def fail(*_: object, **__: object) -> None:
+        raise Unreachable("gone for a while")
+
+    monkeypatch.setattr("covey.dispatcher.read_logs", fail)
+    with Executor() as executor:
+        assert isinstance(executor.submit(int).exception(PATIENCE), BrokenExecutor)
+    eventually(lambda: not any(thread.name.startswith(f"covey-{executor.job}-") for thread in threading.enumerate()))
+    client.cancel(executor.job)
 
 
 def test_a_vanished_cluster_fails_every_future(cluster: Cluster) -> None:

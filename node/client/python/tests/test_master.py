@@ -53,6 +53,7 @@ def test_one_more_counts_from_what_was_granted(client: Client) -> None:
         (first,) = next_grants(master, 1)
         app = client.job(master.job).app
         assert app
+        assert app.outstanding
         assert app.outstanding.anywhere == 4
         master.ask("large", 0)
         master.release(first.id)
@@ -85,6 +86,24 @@ def test_a_cancel_ends_the_wait(client: Client) -> None:
         waiting = pool.submit(master.news)
         client.cancel(master.job)
         assert isinstance(waiting.exception(PATIENCE), ApplicationEnded)
+
+
+def test_an_ended_application_is_no_refused_ask(client: Client) -> None:
+    with Master.register() as master:
+        client.cancel(master.job)
+        master.ask("late")
+        with pytest.raises(ApplicationEnded):
+            master.news()
+
+
+def test_closing_ends_the_wait() -> None:
+    with scripted_node([{"stall": True}]) as node, ThreadPoolExecutor() as pool:
+        master = Master(Client(data_dir=node.data_dir), 42, patience=0)
+        waiting = pool.submit(master.news)
+        node.stalls.get(timeout=PATIENCE)
+        master.close()
+        assert isinstance(waiting.exception(PATIENCE), ApplicationEnded)
+    assert len(node.requests) == 1
 
 
 def test_asks_from_many_threads_are_granted_once_each(remote: Client) -> None:

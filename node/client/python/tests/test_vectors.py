@@ -11,8 +11,8 @@ import pytest
 from cluster import REPOSITORY
 from covey import Client, CoveyError
 from covey.calls import MasterCalls
+from covey.endpoints import fingerprint_in
 from covey.interruption import Interruption
-from covey.tokens import parse_token
 from scripted import scripted_node
 
 VECTORS = {
@@ -28,6 +28,7 @@ def test_vector(name: str) -> None:
     vector = VECTORS[name]
     exchanges, token = vector.get("exchanges", []), vector.get("token")
     output: list[Any] = []
+    answer: Any
     with (
         scripted_node([exchange["response"] for exchange in exchanges]) as node,
         Client(data_dir=node.data_dir, token=token) as client,
@@ -41,7 +42,9 @@ def test_vector(name: str) -> None:
         else:
             answer = call(client, vector["call"], vector["arguments"], output)
 
-    if "result" in vector:
+    if "result" in vector and vector["call"] == "parse_token":
+        assert answer == {"authority": vector["result"]["authority"]}
+    elif "result" in vector:
         assert as_json(answer, like=vector["result"]) == vector["result"]
     assert node.requests == [exchange["request"] for exchange in exchanges]
     assert all(headers["Authorization"] == (token and f"Bearer {token}") for headers in node.headers)
@@ -73,8 +76,7 @@ def call(client: Client, name: str, given: dict[str, Any], output: list[Any]) ->
         case "heartbeat":
             return {"lease": master.heartbeat(Interruption())}
         case "parse_token":
-            token = parse_token(given["text"])
-            return vars(token) | {"authority": token.authority.hex(), "secret": token.secret.hex()}
+            return {"authority": fingerprint_in(given["text"]).hex()}
     raise NotImplementedError(name)
 
 

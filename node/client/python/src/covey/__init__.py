@@ -10,9 +10,9 @@ from covey.errors import (
     OutputMissing,
     Unreachable,
 )
-from covey.executor import Executor
 from covey.master import Master
 from covey.results import App, Completion, Grant, Headroom, Job, News, Notice, Output, Outstanding, TaskCounts
+lazy from covey.executor import Executor
 
 __all__ = [
     "App",

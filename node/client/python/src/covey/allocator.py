@@ -8,12 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from covey.calls import MasterCalls
-from covey.errors import AskRefused, CoveyError
+from covey.errors import ApplicationEnded, AskRefused, CoveyError
 from covey.interruption import Interrupted, Interruption
 from covey.results import News
 from covey.transport import LONG_POLL_SECONDS, duration
-
-_REFUSALS = ("invalid", "too_large", "not_found", "forbidden")
 
 
 class Allocator:
@@ -31,7 +29,8 @@ class Allocator:
         self._releases: dict[str, None] = {}
         self._agreed_totals: dict[str, int] = {}
         self._granted: Counter[str] = Counter()
-        self._waiting_call = Interruption()
+        self._closed = False
+        self._call, self._call_waits = Interruption(), False
         self._one_by_one = False
         """A call was refused as a whole, so its changes go singly to find the one at fault."""
 
@@ -49,22 +48,27 @@ class Allocator:
             if additional:
                 count += max(unsent.get("count", self._agreed_totals.get(key, 0)), self._granted[key])
             self._asks[key] = {**unsent, **terms, "key": key, "count": count}
-            self._waiting_call.fire()
+            if self._call_waits:
+                self._call.fire()
 
     def release(self, container: str) -> None:
         with self._lock:
             self._releases[container] = None
-            self._waiting_call.fire()
+            if self._call_waits:
+                self._call.fire()
+
+    def close(self) -> None:
+        """Ends a call of `news` too, since the cluster would take its waiting for a sign of life."""
+        with self._lock:
+            self._closed = True
+            self._call.fire()
 
     def news(self, timeout: float | None) -> News:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        while True:
-            with self._turn:
-                news = self._unread or self._await_news(deadline)
-            # Last of all, so that a KeyboardInterrupt leaves the news for the next call.
-            unread, self._unread = self._unread, None
-            if unread is news:
-                return news
+        with self._turn:
+            news = self._unread or self._await_news(deadline)
+            self._unread = None  # last of all, so that a KeyboardInterrupt leaves the news for the next call
+            return news
 
     def _await_news(self, deadline: float) -> News:
         may_wait = True
@@ -83,12 +87,13 @@ class Allocator:
         while True:
             interruption = Interruption()
             with self._lock:
+                if self._closed:
+                    raise ApplicationEnded("the master has been closed", "conflict")
                 asks, releases = list(self._asks.values()), list(self._releases)
                 self._one_by_one &= len(asks) + len(releases) > 1
                 if self._one_by_one:
                     asks, releases, wait = asks[:1], [] if asks else releases[:1], 0
-                if wait > 0:
-                    self._waiting_call = interruption
+                self._call, self._call_waits = interruption, wait > 0
             self._sequence += 1
             allocation = {
                 "sequence": self._sequence,
@@ -111,8 +116,10 @@ class Allocator:
 
     def _handle_refusal(self, error: CoveyError, asks: list[dict[str, Any]], releases: list[str]) -> None:
         """Returns only if the changes should be sent again."""
-        if error.code not in _REFUSALS:
+        if error.is_transient:
             raise error
+        # The same codes refuse a change and the master itself. Only in the latter case does a heartbeat fail too.
+        self._calls.heartbeat(Interruption())
         with self._lock:
             if len(asks) + len(releases) > 1:
                 self._one_by_one = True

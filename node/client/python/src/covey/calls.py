@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+from covey.errors import ApplicationEnded, CoveyError
 from covey.interruption import Interruption
 from covey.results import News, decode
 from covey.submission import encode_fields
@@ -28,12 +29,19 @@ class MasterCalls:
 
     def finish(self, exit_code: int, reason: str = "") -> None:
         body = encode_fields({"exit_code": exit_code, "reason": reason or None})
-        self._transport.call(Request(f"jobs/{self._job}/finish", body), self.new_patience())
+        self._call_while_running("finish", body, Interruption())
 
     def heartbeat(self, interruption: Interruption) -> float:
         """Returns the seconds of silence after which the application fails."""
-        request = Request(f"jobs/{self._job}/heartbeat", {}, interruption=interruption)
-        return float(self._transport.call(request, self.new_patience())["lease"])
+        return float(self._call_while_running("heartbeat", {}, interruption)["lease"])
 
     def new_patience(self) -> Patience:
         return Patience(self._patience, through_elections=True)
+
+    def _call_while_running(self, name: str, body: dict[str, Any], interruption: Interruption) -> Any:
+        try:
+            return self._transport.call(Request(f"jobs/{self._job}/{name}", body, 0, interruption), self.new_patience())
+        except CoveyError as error:
+            if error.code == "conflict":
+                raise ApplicationEnded(str(error), error.code) from None
+            raise

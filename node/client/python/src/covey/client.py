@@ -1,11 +1,10 @@
 """Jobs: submit, describe, wait, read and cancel."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from itertools import batched
+from typing import Self, Unpack
 
 from covey.endpoints import Remote, find_endpoint
 from covey.errors import CoveyError
@@ -14,10 +13,7 @@ from covey.results import Job, Output, decode
 from covey.submission import JobOptions, StrPath, encode_submission
 from covey.transport import LONG_POLL_SECONDS, Patience, Request, Transport, duration
 
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
-
-Target = int | str
+type Target = int | str
 """A job such as 42, or tasks of it such as "42.7" or "42.1-9"."""
 
 _MAX_TARGETS = 5000
@@ -82,7 +78,7 @@ class Client:
     def cancel(self, *targets: Target) -> list[Job]:
         """Ends jobs or tasks, and returns the jobs as they then stand. Running tasks get the grace period."""
         named = [{"job": job, "tasks": tasks} if tasks else {"job": job} for job, tasks in map(split_target, targets)]
-        chunks = (named[start : start + _MAX_TARGETS] for start in range(0, len(named), _MAX_TARGETS))
+        chunks = batched(named, _MAX_TARGETS, strict=False)
         answers = (self.transport.call(Request("cancel", {"targets": chunk})) for chunk in chunks)
         return [decode(Job, job) for answer in answers for job in answer]
 

@@ -1,7 +1,6 @@
 """Matches an executor's calls with containers."""
 
 import atexit
-import json
 import math
 import threading
 from collections import OrderedDict
@@ -18,12 +17,12 @@ from covey.logs import Cursors, read_logs
 from covey.master import Master
 from covey.payload import COMMAND, Packer, has_outcome, unpack_outcome
 from covey.results import Completion, Grant, News
-from covey.submission import Size
 
-Action = Callable[[], None]
+type Action = Callable[[], None]
 
 _BAD_LUCK = {"node lost", "node stopped", "no suitable node", "not started", "preempted", "expired", "released"}
 """The causes that say nothing about the call. Only one whose launch has failed is released."""
+_KEY = "call"
 _HELPERS = 8
 _STDERR_TAIL_BYTES = 2000
 
@@ -32,8 +31,6 @@ _STDERR_TAIL_BYTES = 2000
 class Call:
     future: Future[Any]
     pickled: bytes
-    size: str
-    """A Size as JSON, the same for calls that are alike."""
     attempts: int = 0
     launch_error: CoveyError | None = None
     output_from: Cursors = field(default_factory=dict)
@@ -47,22 +44,13 @@ class Call:
         return self.future.running()
 
 
-@dataclass
-class Line:
-    """The calls of one size that have no container, and the ask for them."""
-
-    key: str
-    size: Size
-    waiting: OrderedDict[Call, None] = field(default_factory=OrderedDict)
-    granted: int = 0
-    asked: int = 0
-
-
 class Dispatcher:
     """One thread owns the state and takes events in turn; another waits for news, and helpers launch and read."""
 
-    def __init__(self, master: Master, packer: Packer, max_workers: int | None, retries: int) -> None:
-        self._master, self._packer, self._retries = master, packer, retries
+    def __init__(
+        self, master: Master, packer: Packer, size: dict[str, Any], max_workers: int | None, retries: int
+    ) -> None:
+        self._master, self._packer, self._size, self._retries = master, packer, size, retries
         self._max_workers = max_workers or math.inf
         self._events: SimpleQueue[Action] = SimpleQueue()
         self._chores: SimpleQueue[Action | None] = SimpleQueue()
@@ -73,8 +61,8 @@ class Dispatcher:
         self._breakage: BaseException | None = None
 
         self._draining = False
-        self._lines_by_size: dict[str, Line] = {}
-        self._lines_by_key: dict[str, Line] = {}
+        self._waiting: OrderedDict[Call, None] = OrderedDict()
+        self._granted = self._asked = 0
         self._running: dict[str, Call] = {}
         self._output_seen: Cursors = {}
 
@@ -91,12 +79,13 @@ class Dispatcher:
         if not self._open:
             raise RuntimeError("cannot schedule new futures after shutdown")
 
-    def submit(self, call: Call) -> None:
+    def submit(self, future: Future[Any], pickled: bytes) -> None:
+        call = Call(future, pickled)
         with self._lock:
             self.check_open()
-            self._events.put(partial(self._enqueue, call))
+            self._events.put(partial(self._waiting.setdefault, call, None))
             self._unfinished.add(call)
-        call.future.add_done_callback(lambda _: self._events.put(partial(self._on_done, call)))
+        future.add_done_callback(lambda _: self._events.put(partial(self._on_done, call)))
 
     def shut_down(self, *, cancel_futures: bool) -> None:
         with self._lock:
@@ -134,7 +123,7 @@ class Dispatcher:
         try:
             with self._master:
                 while not self._draining or self._unfinished:
-                    self._update_asks()
+                    self._update_ask()
                     self._events.get()()
                     for _ in range(self._events.qsize()):
                         self._events.get()()
@@ -145,27 +134,17 @@ class Dispatcher:
                 self._chores.put(None)
             atexit.unregister(self._finish_at_exit)
 
-    def _update_asks(self) -> None:
-        room = self._max_workers - len(self._running)
-        for line in self._lines_by_size.values():
-            wanted = int(min(len(line.waiting), room))
-            room -= wanted
-            if line.asked != line.granted + wanted:
-                line.asked = line.granted + wanted
-                self._master.ask(line.key, line.asked, **line.size)
-
-    def _enqueue(self, call: Call) -> None:
-        if call.size not in self._lines_by_size:
-            line = Line(f"size-{len(self._lines_by_key) + 1}", json.loads(call.size))
-            self._lines_by_size[call.size] = self._lines_by_key[line.key] = line
-        self._lines_by_size[call.size].waiting[call] = None
+    def _update_ask(self) -> None:
+        total = self._granted + int(min(len(self._waiting), self._max_workers - len(self._running)))
+        if total != self._asked:
+            self._asked = total
+            self._master.ask(_KEY, total, **self._size)
 
     def _on_done(self, call: Call) -> None:
         with self._lock:
             self._unfinished.discard(call)
-        line = self._lines_by_size[call.size]
-        if call in line.waiting:
-            del line.waiting[call]
+        if call in self._waiting:
+            del self._waiting[call]
             call.claim()
         call.pickled = b""  # the future's callback keeps the call alive
 
@@ -180,10 +159,9 @@ class Dispatcher:
                 self._on_completion(call, end)
 
     def _on_grant(self, grant: Grant) -> None:
-        line = self._lines_by_key[grant.key]
-        line.granted += 1
-        while line.waiting and len(self._running) < self._max_workers:
-            call, _ = line.waiting.popitem(last=False)
+        self._granted += 1
+        while self._waiting and len(self._running) < self._max_workers:
+            call, _ = self._waiting.popitem(last=False)
             if call.claim():
                 self._running[grant.id] = call
                 call.attempts += 1
@@ -203,9 +181,8 @@ class Dispatcher:
         if call.attempts > self._retries:
             call.future.set_exception(_failure(end, f"{reason}; that was try {call.attempts}, and the last"))
             return
-        waiting = self._lines_by_size[call.size].waiting
-        waiting[call] = None
-        waiting.move_to_end(call, last=False)
+        self._waiting[call] = None
+        self._waiting.move_to_end(call, last=False)
 
     def _on_output_missing(self, call: Call, end: Completion, error: OutputMissing) -> None:
         self._output_seen.clear()  # a node that has lost its power may have a shorter log
@@ -227,10 +204,9 @@ class Dispatcher:
             call.future.set_result(result)
 
     def _on_refusal(self, refusal: AskRefused) -> None:
-        line = self._lines_by_key[refusal.key]
-        line.asked = line.granted
-        while line.waiting:
-            call, _ = line.waiting.popitem(last=False)
+        self._asked = self._granted
+        while self._waiting:
+            call, _ = self._waiting.popitem(last=False)
             if call.claim():
                 call.future.set_exception(refusal)
 
@@ -250,7 +226,7 @@ class Dispatcher:
     # The other threads' side.
 
     def _listen(self) -> None:
-        while self._owner.is_alive():
+        while True:  # until the master is closed, when `news` raises
             try:
                 self._events.put(partial(self._on_news, self._master.news()))
             except AskRefused as refusal:

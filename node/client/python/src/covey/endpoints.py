@@ -1,20 +1,23 @@
 """Where a node is, and how to open a socket to it."""
 
+import base64
 import hashlib
 import ipaddress
 import os
+import re
 import socket
 import ssl
+import zlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from covey.errors import CoveyError
-from covey.tokens import FINGERPRINT_SIZE, parse_token
 
 DEFAULT_PORT = 7420
 SYSTEM_DIR = Path("/var/lib/covey")
 _SOCKET_NAME = "covey.sock"
 _DIAL_SECONDS = 5
+_FINGERPRINT_SIZE, _SECRET_SIZE, _CHECKSUM_SIZE = 20, 24, 4
 
 
 class Local:
@@ -40,7 +43,7 @@ class Remote:
     def __init__(self, address: str, token: str) -> None:
         self.place, self.token = address, token
         self._address = split_address(address)
-        self._fingerprint = parse_token(token).authority
+        self._fingerprint = fingerprint_in(token)
         self._trust: ssl.SSLContext | None = None
 
     def dial(self) -> socket.socket:
@@ -59,10 +62,8 @@ class Remote:
         unverified = _tls_context()
         unverified.verify_mode = ssl.CERT_NONE
         with self._handshake(unverified) as connection:
-            # The method is public only from Python 3.13.
-            chain = connection._sslobj.get_unverified_chain()  # type: ignore[attr-defined]
-        authority = ssl.PEM_cert_to_DER_cert(chain[-1].public_bytes())
-        if hashlib.sha256(authority).digest()[:FINGERPRINT_SIZE] != self._fingerprint:
+            authority = connection.get_unverified_chain()[-1]
+        if hashlib.sha256(authority).digest()[:_FINGERPRINT_SIZE] != self._fingerprint:
             raise CoveyError("the token is for another cluster than the one that answered", "unauthenticated")
         return authority
 
@@ -70,6 +71,23 @@ class Remote:
         with socket.create_connection(self._address, _DIAL_SECONDS) as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return context.wrap_socket(plain)
+
+
+def fingerprint_in(token: str) -> bytes:
+    """Returns the start of the SHA-256 of the root certificate of the token's cluster."""
+    match = re.fullmatch(r"covey-(?:user|task|join)-(.*)", token.strip(), re.DOTALL)
+    if not match:
+        raise CoveyError("that is not a covey token; `covey token create` makes one", "unauthenticated")
+    try:
+        data = base64.urlsafe_b64decode(match[1] + "==")
+    except ValueError:
+        data = b""
+    body, checksum = data[:-_CHECKSUM_SIZE], int.from_bytes(data[-_CHECKSUM_SIZE:])
+    # The decoder skips stray characters, so only encoding again shows them.
+    is_canonical = base64.urlsafe_b64encode(data).decode().rstrip("=") == match[1]
+    if not is_canonical or len(body) < _FINGERPRINT_SIZE + _SECRET_SIZE or zlib.crc32(body) != checksum:
+        raise CoveyError("the token is cut short or mistyped; copy it again", "unauthenticated")
+    return body[:_FINGERPRINT_SIZE]
 
 
 def _tls_context() -> ssl.SSLContext:
@@ -104,10 +122,10 @@ def find_data_dir() -> Path:
 def find_endpoint(data_dir: str | os.PathLike[str] | None, address: str | None, token: str | None) -> Local | Remote:
     if data_dir is not None and address is not None:
         raise ValueError("data_dir and address exclude each other")
-    if data_dir is not None:
-        return Local(Path(data_dir), (token or "").strip())
-    address = address or os.environ.get("COVEY_ADDR")
     token = (token or os.environ.get("COVEY_TOKEN", "")).strip()
+    if data_dir is not None:
+        return Local(Path(data_dir), token)
+    address = address or os.environ.get("COVEY_ADDR")
     if not address:
         return Local(find_data_dir(), token)
     if not token:

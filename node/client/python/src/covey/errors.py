@@ -12,6 +12,11 @@ class CoveyError(Exception):
         super().__init__(message)
         self.code = code
 
+    @property
+    def is_transient(self) -> bool:
+        """The request may or may not have taken effect, and may succeed later."""
+        return self.code in ("unreachable", "unavailable", "internal")
+
 
 class Unreachable(CoveyError):
     """A request got no answer from the node."""
@@ -34,7 +39,7 @@ class AskRefused(CoveyError):
 
 
 class ApplicationEnded(CoveyError):
-    """A master's application has finished, failed or been cancelled."""
+    """A master's application has finished, failed or been cancelled, or the master was closed."""
 
 
 class ContainerFailed(CoveyError):

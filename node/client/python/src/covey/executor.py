@@ -1,29 +1,19 @@
 """A concurrent.futures.Executor that runs each call in a container of its own."""
 
-from __future__ import annotations
-
 import concurrent.futures
-import copy
-import json
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from itertools import chain, islice
+from itertools import batched
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, Unpack, override
 
 from covey.client import Client
-from covey.dispatcher import Call, Dispatcher
+from covey.dispatcher import Dispatcher
 from covey.master import DEFAULT_PATIENCE, Master
 from covey.payload import VERSION, Packer
 from covey.submission import SharedOptions, Size, encode_fields
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class ExecutorOptions(Size, SharedOptions, total=False):
@@ -57,22 +47,15 @@ class Executor(concurrent.futures.Executor):
         else:
             self._packer = Packer(python or f"python{VERSION}", [])
         job_options: dict[str, Any] = {"name": "executor", **options}
-        self._size = encode_fields({name: job_options.pop(name, None) for name in Size.__annotations__})
+        size = encode_fields({name: job_options.pop(name, None) for name in Size.__optional_keys__})
         master = Master.register(client, patience=patience, **job_options)
         self.job = master.job
         """The application's id, for `covey show` and `covey logs`."""
-        self._dispatcher = Dispatcher(master, self._packer, max_workers, retries)
-        self._origin: Executor | None = None
+        self._dispatcher = Dispatcher(master, self._packer, size, max_workers, retries)
         weakref.finalize(self, self._dispatcher.drain)
 
-    def sized(self, **size: Unpack[Size]) -> Self:
-        """Returns a view of this executor whose calls book another size. Shutting one down shuts both down."""
-        view = copy.copy(self)
-        view._size = self._size | encode_fields(size)
-        view._origin = self  # whose collection would end the application
-        return view
-
-    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    @override
+    def submit[**P, T](self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         self._dispatcher.check_open()
         future: Future[T] = Future()
         try:
@@ -80,34 +63,37 @@ class Executor(concurrent.futures.Executor):
         except Exception as error:
             future.set_exception(error)
         else:
-            self._dispatcher.submit(Call(future, pickled, json.dumps(self._size, sort_keys=True)))
+            self._dispatcher.submit(future, pickled)
         return future
 
-    def map(
+    @override
+    def map[T](
         self,
         fn: Callable[..., T],
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
-        **options: Any,
+        buffersize: int | None = None,
     ) -> Iterator[T]:
         """As the standard map. Each `chunksize` calls share a container, which spares short ones Python's start."""
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1")
+        if chunksize == 1:  # no wrapper, so that a function that the node can import needs no cloudpickle there
+            return self._flatten([super().map(fn, *iterables, timeout=timeout, buffersize=buffersize)])
 
-        def run_chunk(chunk: list[tuple[Any, ...]]) -> list[T]:
+        def run_chunk(chunk: Iterable[tuple[Any, ...]]) -> list[T]:
             return [fn(*args) for args in chunk]
 
-        calls = zip(*iterables, strict=False)
-        chunks = iter(lambda: list(islice(calls, chunksize)), [])
-        return _flatten(super().map(run_chunk, chunks, timeout=timeout, **options))
+        chunks = batched(zip(*iterables, strict=False), chunksize, strict=False)
+        return self._flatten(super().map(run_chunk, chunks, timeout=timeout, buffersize=buffersize))
 
+    @override
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._dispatcher.shut_down(cancel_futures=cancel_futures)
         if wait:
             self._dispatcher.join()
 
-
-def _flatten(chunks: Iterator[list[T]]) -> Iterator[T]:
-    """Is a generator, so that closing it cancels the remaining calls as the standard map's does."""
-    yield from chain.from_iterable(chunks)
+    def _flatten[T](self, chunks: Iterable[Iterable[T]]) -> Iterator[T]:
+        """Holds on to the executor, without which a map with a buffer would end early and say nothing."""
+        for chunk in chunks:
+            yield from chunk

@@ -10,7 +10,7 @@ from covey.errors import CoveyError, OutputMissing
 from covey.results import Output
 from covey.transport import Patience, Request, Transport
 
-Cursors = dict[int, int]
+type Cursors = dict[int, int]
 """How far the job's log has been read on each node."""
 
 _SILENCE_SECONDS = 60  # the node waits half as long for another that holds the last of the output

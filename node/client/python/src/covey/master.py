@@ -1,31 +1,24 @@
 """An application's master, which asks for containers as it goes and launches what it likes in them."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Self, Unpack
 
 from covey.allocator import Allocator
 from covey.calls import MasterCalls
 from covey.client import Client
-from covey.errors import ApplicationEnded, CoveyError, Unreachable
+from covey.errors import ApplicationEnded, CoveyError
 from covey.interruption import Interrupted, Interruption
 from covey.results import Grant, News, Output
 from covey.submission import SharedOptions, Size, StrPath, encode_fields, encode_submission
 from covey.transport import Request
 
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
-
 DEFAULT_PATIENCE = 60.0
 """The cluster's default lease, after which it has given up on a silent master anyway."""
-
-_MAX_REASON_CHARACTERS = 100
 
 
 class AskTerms(Size, total=False):
@@ -42,7 +35,8 @@ class AskTerms(Size, total=False):
 class Master:
     """Comes from `attach` or `register`, and is safe for concurrent use.
 
-    Asks and releases go out with the next call of `news`, or at once if another thread waits in one.
+    Asks and releases go out with the next call of `news`, or at once if another thread waits in one. Calls of
+    `news` take turns.
     """
 
     def __init__(self, client: Client, job: int, patience: float) -> None:
@@ -58,14 +52,17 @@ class Master:
         """Becomes the master of the job that this process is part of, which was submitted as an application.
 
         After a restart, the first news has what the job holds and the ends that the old master had not confirmed.
+        Any other process, in a container or not, gets a CoveyError with the code "invalid".
         """
-        try:
-            socket, token, job = (os.environ[name] for name in ("COVEY_SOCKET", "COVEY_TOKEN", "COVEY_JOB"))
-        except KeyError:
-            message = "this process is in no container; start it with `covey run --app`, or use Master.register"
-            raise CoveyError(message, "invalid") from None
+        misplaced = CoveyError("this is no master; start it with `covey run --app`, or use Master.register", "invalid")
+        if os.environ.get("COVEY_TASK") != "1" or "COVEY_SOCKET" not in os.environ:
+            raise misplaced
         # A container is stopped when its node loses the cluster, so until then waiting is right.
-        master = cls(Client(data_dir=Path(socket).parent, token=token), int(job), math.inf)
+        master = cls(Client(data_dir=Path(os.environ["COVEY_SOCKET"]).parent), int(os.environ["COVEY_JOB"]), math.inf)
+        app = master.client.transport.call(Request(f"jobs/{master.job}"), master.calls.new_patience()).get("app")
+        if not app or app["external"]:
+            master.close()
+            raise misplaced
         master._allocator.take_over()
         return master
 
@@ -130,9 +127,10 @@ class Master:
             self.close()
 
     def close(self) -> None:
-        """Stops the heartbeats without a word, so that an unfinished application fails after the cluster's lease."""
+        """Falls silent, so that an unfinished application outside the cluster fails after the lease."""
         self._closed.set()
         self._heartbeat_call.fire()
+        self._allocator.close()
         self.client.close()
 
     def __enter__(self) -> Self:
@@ -140,13 +138,15 @@ class Master:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         """Finishes a master outside the cluster. One in a container is left to its exit code, and so to restarts."""
-        if not self._external or self._closed.is_set() or isinstance(error, Unreachable | ApplicationEnded):
+        out_of_reach = isinstance(error, CoveyError) and error.code in ("unreachable", "unavailable")
+        if not self._external or self._closed.is_set() or out_of_reach:
             self.close()
         elif error is None or (isinstance(error, SystemExit) and not error.code):
-            self.finish()
+            with suppress(ApplicationEnded):
+                self.finish()
         else:
             with suppress(CoveyError):  # the error that is under way says more
-                self.finish(1, f"the master raised {error!a}"[:_MAX_REASON_CHARACTERS])
+                self.finish(1, f"the master raised {error!r:.400}")
 
     def _keep_alive(self) -> None:
         pause = 0.0
@@ -156,6 +156,6 @@ class Master:
             except Interrupted:
                 return
             except CoveyError as error:  # `news` meets the same trouble, and reports it
-                if error.code not in ("unreachable", "unavailable", "internal"):
+                if not error.is_transient:
                     return
                 pause = max(pause, 1)

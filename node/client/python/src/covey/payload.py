@@ -1,12 +1,16 @@
 """The caller's side of bootstrap.py: a call goes into a script, and its outcome comes out of standard output."""
 
+import importlib.util
 import io
+import marshal
+import operator
 import pickle
 import sys
 import zipfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import LazyImportType
 from typing import Any
 
 import cloudpickle
@@ -17,10 +21,18 @@ from covey.errors import CoveyError
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 COMMAND = ["call", VERSION]
 _MAX_SCRIPT_BYTES = 1 << 20
+_PYC_HEADER = 16
 
 
 class RemoteTraceback(Exception):
     """The cause of an exception that a call raised, which shows where."""
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, LazyImportType):  # cloudpickle fails on a global whose `lazy import` has yet to happen
+            return operator.getitem, ([value.resolve()], 0)
+        return super().reducer_override(value)
 
 
 class Packer:
@@ -31,7 +43,9 @@ class Packer:
         self._room = _MAX_SCRIPT_BYTES - len(self._head) - len(_archive())
 
     def pickle_call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
-        call: bytes = cloudpickle.dumps((function, args, kwargs))
+        buffer = io.BytesIO()
+        _Pickler(buffer).dump((function, args, kwargs))
+        call = pickle.dumps(buffer.getvalue())  # twice, so that the node can see whether it needs cloudpickle
         if len(call) > self._room:
             raise CoveyError(
                 f"the function and its arguments take {len(call):,} bytes, and a launch has room for {self._room:,}; "
@@ -48,9 +62,12 @@ class Packer:
 def _archive() -> bytes:
     """Carries cloudpickle along, so that the nodes need none and both ends have the same."""
     buffer = io.BytesIO()
-    with zipfile.PyZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("__main__.py", Path(bootstrap.__file__).read_bytes())
-        archive.writepy(str(Path(cloudpickle.__file__).parent))
+        for path, module in ("__init__", cloudpickle), ("cloudpickle", cloudpickle.cloudpickle):
+            # From the loader, because within a call cloudpickle is in such an archive and has no files.
+            code = marshal.dumps(module.__spec__.loader.get_code(module.__name__))
+            archive.writestr(f"cloudpickle/{path}.pyc", importlib.util.MAGIC_NUMBER.ljust(_PYC_HEADER, b"\0") + code)
     return buffer.getvalue()
 
 

@@ -1,14 +1,9 @@
 """The API's answers. Sizes are in bytes and spans of time in seconds."""
 
-import re
-from collections.abc import Hashable
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
-from functools import cache
 from types import UnionType
-from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
-
-T = TypeVar("T")
+from typing import Any, Literal, get_args, get_origin
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,8 @@ class Outstanding:
 @dataclass(frozen=True)
 class App:
     external: bool
-    outstanding: Outstanding
+    outstanding: Outstanding | None = None
+    """Is there when the job comes from `Client.job`."""
 
 
 @dataclass(frozen=True)
@@ -146,16 +142,11 @@ class News:
         return bool(self.granted or self.completed or self.preempting)
 
 
-def decode(kind: type[T], answer: dict[str, Any]) -> T:
+def decode[T](kind: type[T], answer: dict[str, Any]) -> T:
     """Builds one of the classes above from JSON, ignoring fields that a newer node has added."""
-    present = (entry for entry in _layout(cast(Hashable, kind)) if answer.get(entry[1]) is not None)
-    return kind(**{name: _decode_value(hint, answer[key]) for name, key, hint in present})
-
-
-@cache
-def _layout(kind: Any) -> list[tuple[str, str, Any]]:
-    hints = get_type_hints(kind)
-    return [(each.name, each.metadata.get("json", each.name), hints[each.name]) for each in fields(kind)]
+    assert is_dataclass(kind)
+    given = ((each, answer.get(each.metadata.get("json", each.name))) for each in fields(kind))
+    return kind(**{each.name: _decode_value(each.type, value) for each, value in given if value is not None})
 
 
 def _decode_value(hint: Any, value: Any) -> Any:
@@ -164,11 +155,5 @@ def _decode_value(hint: Any, value: Any) -> Any:
     if get_origin(hint) is list:
         return [_decode_value(get_args(hint)[0], item) for item in value]
     if hint is datetime:
-        return _parse_time(value)
+        return datetime.fromisoformat(value)
     return decode(hint, value) if isinstance(hint, type) and is_dataclass(hint) else value
-
-
-def _parse_time(text: str) -> datetime:
-    # Python 3.10 reads neither the Z nor a fraction of other than six digits.
-    in_microseconds = re.sub(r"\.\d+", lambda fraction: fraction[0].ljust(7, "0")[:7], text)
-    return datetime.fromisoformat(in_microseconds.replace("Z", "+00:00"))

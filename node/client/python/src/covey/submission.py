@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 _umask_lock = threading.Lock()
 

@@ -169,5 +169,5 @@ def _failure(response: HTTPResponse) -> CoveyError:
     try:
         error = json.loads(response.read())["error"]
         return CoveyError(error["message"], error["code"])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return CoveyError(f'the answer was "{response.status} {response.reason}", which is not covey\'s')
