@@ -1,4 +1,7 @@
 // Package api holds the JSON types of covey's public API, version 1. docs/api.md lists the routes.
+//
+// The types, with their comments and tags, are the source of node/server/openapi.json.
+// After a change, run `go test ./node/server -update`.
 package api
 
 import (

@@ -8,7 +8,7 @@ type Allocation struct {
 	Sequence uint64 `json:"sequence"`
 	// Received is the last sequence whose answer arrived, for a master that has given up on later ones. Their news comes again.
 	Received *uint64 `json:"received,omitempty"`
-	// Wait is how long to wait for news, at most a minute.
+	// Wait is how long to wait for news, such as 30s, and at most a minute.
 	Wait string `json:"wait,omitempty"`
 	Asks []Ask  `json:"asks,omitempty"`
 	// Release gives containers back, and stops those that were launched.
@@ -19,7 +19,8 @@ type Allocation struct {
 type Ask struct {
 	Key string `json:"key"`
 	// Count is the total wanted under the key so far, with those that were granted. It is 1 unless given.
-	Count     *int64             `json:"count,omitempty"`
+	Count *int64 `json:"count,omitempty"`
+	// CPUs, Memory (such as 4G) and Resources are fixed once a container has been granted.
 	CPUs      *float64           `json:"cpus,omitempty"`
 	Memory    *string            `json:"memory,omitempty"`
 	Resources map[string]float64 `json:"resources,omitzero"`
@@ -81,7 +82,8 @@ type Notice struct {
 
 // Headroom is what is free and within the application's limits, summed over the nodes.
 type Headroom struct {
-	CPUs      float64            `json:"cpus"`
+	CPUs float64 `json:"cpus"`
+	// Memory is in bytes.
 	Memory    model.Bytes        `json:"memory"`
 	Resources map[string]float64 `json:"resources,omitempty"`
 }
@@ -98,7 +100,7 @@ type Launch struct {
 
 // Finish ends an application, which has succeeded if ExitCode is zero.
 type Finish struct {
-	ExitCode int    `json:"exit_code"`
+	ExitCode int    `json:"exit_code" jsonschema:"default=0"`
 	Reason   string `json:"reason,omitempty"`
 }
 

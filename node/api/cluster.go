@@ -43,7 +43,7 @@ const (
 	Drained  = "drained"
 )
 
-// Drain is the body of a request to drain a node. By, if given, is how long from now it should be empty.
+// Drain is the body of a request to drain a node. By, if given, is how long from now it should be empty, such as 2h.
 type Drain struct {
 	By string `json:"by,omitempty"`
 }
@@ -55,7 +55,8 @@ type TokenRequest struct {
 	Admin bool   `json:"admin,omitempty"`
 	Note  string `json:"note,omitempty"`
 	// Uses is for invitations, and 1 unless given.
-	Uses    int    `json:"uses,omitempty"`
+	Uses int `json:"uses,omitempty"`
+	// Expires is a time from now, such as 12h. Unless given, it is 90d for a token and 1h for an invitation.
 	Expires string `json:"expires,omitempty"`
 }
 
@@ -77,9 +78,12 @@ type JoinRequest struct {
 	// Request is a certificate signing request in DER form.
 	Request []byte `json:"request"`
 	Name    string `json:"name"`
+	// Address is the IP address and port at which peers reach it.
 	Address string `json:"address"`
-	Root    bool   `json:"root"`
-	Format  int    `json:"format"`
+	// Root says that it runs as root.
+	Root bool `json:"root" jsonschema:"default=false"`
+	// Format is the newest format of the ledger that it reads.
+	Format int `json:"format"`
 }
 
 // Joined makes a node a member.

@@ -15,7 +15,7 @@ type Job struct {
 	State  model.State `json:"state"`
 	Reason string      `json:"reason"`
 	// ExitCode is null until the job has ended, and zero only if it succeeded.
-	ExitCode *int       `json:"exit_code"`
+	ExitCode *int       `json:"exit_code" jsonschema:"nullable"`
 	Tasks    TaskCounts `json:"tasks"`
 
 	Command   []string           `json:"command"`
@@ -67,15 +67,17 @@ func (c TaskCounts) Ended() int64 { return c.Succeeded + c.Failed + c.Cancelled 
 
 // Task is one task of a job, as of its latest attempt.
 type Task struct {
-	Job        model.JobID `json:"job"`
-	Task       model.Task  `json:"task"`
-	State      model.State `json:"state"`
-	Reason     string      `json:"reason"`
-	ExitCode   *int        `json:"exit_code"`
-	Attempts   uint32      `json:"attempts"`
-	Node       string      `json:"node,omitempty"`
-	Started    time.Time   `json:"started,omitzero"`
-	Ended      time.Time   `json:"ended,omitzero"`
+	Job    model.JobID `json:"job"`
+	Task   model.Task  `json:"task"`
+	State  model.State `json:"state"`
+	Reason string      `json:"reason"`
+	// ExitCode is null until the task has ended, and once it is forgotten.
+	ExitCode *int      `json:"exit_code" jsonschema:"nullable"`
+	Attempts uint32    `json:"attempts"`
+	Node     string    `json:"node,omitempty"`
+	Started  time.Time `json:"started,omitzero"`
+	Ended    time.Time `json:"ended,omitzero"`
+	// CPUTime is in seconds, and PeakMemory in bytes.
 	CPUTime    float64     `json:"cpu_time"`
 	PeakMemory model.Bytes `json:"peak_memory"`
 	// Scratch is the folder on Node in which the task left files.
@@ -119,7 +121,7 @@ type Targets struct {
 type LogFrame struct {
 	Task    model.Task `json:"task,omitempty"`
 	Attempt uint32     `json:"attempt,omitempty"`
-	// Stream is Stdout, Stderr or EndOfOutput.
+	// Stream is "stdout", "stderr", or "end" after an attempt's last output.
 	Stream string `json:"stream,omitempty"`
 	Size   int    `json:"size,omitempty"`
 	// To resume a followed stream, send each Node's latest Next.

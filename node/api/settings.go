@@ -8,7 +8,8 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// Settings are the cluster's. In a change, what is left out keeps its value.
+// Settings are the cluster's. In a change, what is left out keeps its value, and a list or a map replaces the old one whole.
+// Times are like 90s or 2d, sizes like 4G, and shares like 25%.
 type Settings struct {
 	Lease        *string    `json:"lease,omitempty"         yaml:"lease"`
 	Grace        *string    `json:"grace,omitempty"         yaml:"grace"`

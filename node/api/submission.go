@@ -22,22 +22,26 @@ type Submission struct {
 	Env     map[string]string `json:"env,omitempty"`
 	// Workdir is an absolute path. Without it each task runs in a scratch folder.
 	Workdir string `json:"workdir,omitempty"`
-	Output  string `json:"output,omitempty"`
-	Error   string `json:"error,omitempty"`
+	// Output and Error are files that take those streams instead of the log. {job}, {task} and {name} are filled in.
+	Output string `json:"output,omitempty"`
+	Error  string `json:"error,omitempty"`
 	// Umask is 0o077 unless given.
 	Umask *uint32 `json:"umask,omitempty"`
 
+	// CPUs is 1 unless given. Like Memory, a size such as 512M or 4G, it is for each task.
 	CPUs      *float64           `json:"cpus,omitempty"`
 	Memory    string             `json:"memory,omitempty"`
 	Resources map[string]float64 `json:"resources,omitempty"`
-	Time      string             `json:"time,omitempty"`
-	Array     string             `json:"array,omitempty"`
+	// Time limits each task, and is like 90s, 2h30m or 2d.
+	Time string `json:"time,omitempty"`
+	// Array is like 1-100, 1,5,7, 1-1000:2 (a step) or 1-1000%50 (at most 50 at once).
+	Array string `json:"array,omitempty"`
 
 	Queue       string `json:"queue,omitempty"`
 	Priority    int32  `json:"priority,omitempty"`
 	Hold        bool   `json:"hold,omitempty"`
 	Preemptible bool   `json:"preemptible,omitempty"`
-	// Restart is empty, "never" or RestartAlways.
+	// Restart is empty, "never" or "always".
 	Restart      string `json:"restart,omitempty"`
 	NoRequeue    bool   `json:"no_requeue,omitempty"`
 	WaitForNodes bool   `json:"wait_for_nodes,omitempty"`
@@ -46,6 +50,7 @@ type Submission struct {
 	App      bool `json:"app,omitempty"`
 	External bool `json:"external,omitempty"`
 
+	// Require is an expression that a node must meet, and Rank one by which the highest node is chosen.
 	Require     string   `json:"require,omitempty"`
 	Rank        string   `json:"rank,omitempty"`
 	PreferNodes []string `json:"prefer_nodes,omitempty"`

@@ -51,6 +51,7 @@ func (s *Server) routes() map[string]func(*request) error {
 		"GET /v1/config":          func(r *request) error { return opSettings.relay(s, r, service.None{}) },
 		"PATCH /v1/config":        func(r *request) error { return relayBody(s, r, opApply) },
 		"GET /v1/backup":          s.backup,
+		"GET /v1/openapi.json":    s.openAPI,
 		"POST /v1/down":           func(r *request) error { return r.onThisNode(func() error { s.Node.Down(); return nil }) },
 		"POST /v1/recover":        func(r *request) error { return r.onThisNode(s.Node.Recover) },
 
