@@ -38,7 +38,7 @@ func (s *Scheduler) vetAsks(j *job, changes []model.AskChange) ([]ledger.PlacedA
 func (s *Scheduler) vetAsk(j *job, ask, old *model.Ask) error {
 	switch {
 	case old.Granted > 0 && !old.SameSize(ask):
-		return model.Errorf(model.Conflict, "containers of another size have been granted under this key; use a new one")
+		return model.Errorf(model.Invalid, "containers of another size have been granted under this key; use a new one")
 	case ask.Strict && len(ask.PreferNodes)+len(ask.PreferRacks) == 0:
 		return model.Errorf(model.Invalid, "strict needs nodes or racks")
 	}
@@ -56,7 +56,7 @@ func (s *Scheduler) vetAsk(j *job, ask, old *model.Ask) error {
 	defer s.dropClass(d.class)
 	obstacle := cmp.Or(s.obstacleTo(s.narrowed(d)), s.obstacleBesideMaster(j, d.class))
 	if obstacle != "" {
-		return model.Errorf(model.Conflict, "it can never be granted: %s (a job with --wait-for-nodes may ask anyway)", obstacle)
+		return model.Errorf(model.Invalid, "it can never be granted: %s (a job with --wait-for-nodes may ask anyway)", obstacle)
 	}
 	return nil
 }

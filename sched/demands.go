@@ -130,7 +130,7 @@ func (s *Scheduler) want(d *demand) {
 	case d.listed && (int64(d.priority) != j.urgency() || d.class.role == worker && j.app.stalled):
 		s.setWanted(d, nil, 0)
 	case ask.Group == 0:
-		if s.setWanted(d, s.narrowed(d), min(allowed, j.pendingOf(ask))); d.class.role == worker {
+		if s.setWanted(d, s.narrowed(d), min(allowed, j.pendingOf(ask))); d.class.role != batch && d.listed {
 			s.expectTangle()
 		}
 	case j.leads(d.ask):

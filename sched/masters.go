@@ -88,11 +88,13 @@ func (s *Scheduler) masterEnded() {
 	s.holdVersion++
 }
 
-// roomBeside returns the room that h would have with only those of its masters that stay.
+func (r *run) isMaster() bool { return r.class.role == master }
+
+// roomBeside returns the room that h would have with only those of its tasks that stay.
 func (s *Scheduler) roomBeside(h *host, stays func(*run) bool) *model.Room {
 	room := h.empty.Clone()
-	for i := 0; h.masters > 0 && i < len(h.runs); i++ {
-		if r := &h.runs[i]; r.class.role == master && !r.stopping && stays(r) {
+	for i := range h.runs {
+		if r := &h.runs[i]; !r.stopping && stays(r) {
 			room.Book(r.class.shape, s.devicesOf(r))
 		}
 	}
@@ -101,7 +103,7 @@ func (s *Scheduler) roomBeside(h *host, stays func(*run) bool) *model.Room {
 
 // isBehindMaster reports whether a hold needs a master to end, and so must let the applications' containers pass.
 func (s *Scheduler) isBehindMaster(p *part) bool {
-	return p.host.masters > 0 && !p.fitsIn(s.roomBeside(p.host, func(*run) bool { return true }))
+	return p.host.masters > 0 && !p.fitsIn(s.roomBeside(p.host, (*run).isMaster))
 }
 
 // markAwaitingMasters finds the limits of which a part is held for a task that cannot start until a master ends.
@@ -151,7 +153,7 @@ func (s *Scheduler) obstacleBesideMaster(j *job, c *class) string {
 			}
 		}
 	}
-	own := func(r *run) bool { return r.job == j }
+	own := func(r *run) bool { return r.job == j && r.isMaster() }
 	if s.fitsEmpty(c, func(h *host) bool { return h.masters == 0 || s.roomBeside(h, own).Fits(c.shape) }) {
 		return ""
 	}

@@ -183,7 +183,7 @@ func (w *world) commit() {
 
 func (w *world) mayBeEvicted(c *model.Container) bool {
 	job := w.Ledger().Jobs.Get(c.Job)
-	return job.Spec.Preemptible || job.App != nil && c.Ask == 0
+	return job.Spec.Preemptible || job.App != nil && (c.Ask == 0 || job.Asks[0].Pending.Count() > 0 || w.masterOf(job).ID > c.ID)
 }
 
 // checkNodes recounts each node from the ledger alone.
@@ -257,7 +257,8 @@ func (w *world) healAndFinish() {
 		}
 		w.pass(time.Second)
 		for container := range l.Containers.All() {
-			if job := l.Jobs.Get(container.Job); !w.hasMaster(job) || container.Ask > 0 || container.Stopping {
+			// A master waits for its containers, and they for a master that is being restarted.
+			if job := l.Jobs.Get(container.Job); job.App == nil || job.App.Outcome != nil || container.Stopping || container.Ask > 0 && w.hasMaster(job) {
 				w.exit(container, model.CauseExit)
 				break
 			}

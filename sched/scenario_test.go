@@ -182,6 +182,12 @@ func (s *scenario) jobEvent(verb string, job *model.Job, tasks model.TaskSet, ar
 		}
 	case verb == "cancel":
 		s.Cancel(job, tasks)
+	case verb == "launch":
+		for _, container := range s.Ledger().OfJob(job.ID) {
+			if tasks.Has(container.Task) {
+				s.Launched(container.Node, container.ID)
+			}
+		}
 	case verb == "hold":
 		s.Hold(job, "it was asked for", false)
 	case verb == "release":

@@ -27,7 +27,7 @@ func (j *job) idleLane() *lane {
 }
 
 // untangle stops idle masters that are all that keeps an older idle application from its container.
-// Only the younger gives way, so there are no cycles.
+// Only the younger gives way, so there are no cycles. It also makes room for a master that is to be restarted.
 func (s *Scheduler) untangle() {
 	var idle []*job
 	for _, j := range s.asking {
@@ -36,18 +36,34 @@ func (s *Scheduler) untangle() {
 		}
 		if j.idleLane() != nil {
 			idle = append(idle, j)
+		} else if s.rescueMaster(j) {
+			return
 		}
 	}
 	for _, j := range idle {
 		l := j.idleLane()
-		if s.now-j.backlog.pending[0].since >= tangleWait && (s.untangleLimit(j, l, idle) || s.untangleRoom(j, l)) {
+		yields := func(r *run) bool { return r.isMaster() && r.yieldsTo(j) }
+		if s.now-j.backlog.pending[0].since >= tangleWait && (s.untangleLimit(j, l, idle) || s.untangleRoom(l, yields)) {
 			return
 		}
 	}
 }
 
-func (r *run) isIdleMaster() bool {
-	return r.class.role == master && !r.stopping && r.job.idleLane() != nil
+// rescueMaster evicts an application's own containers if they fill all the room in which its master could be restarted.
+// Those that were launched may yet end by themselves, so they get a while for that.
+func (s *Scheduler) rescueMaster(j *job) bool {
+	d := j.demands[0]
+	if d.lane == nil || j.Tasks.Running == 0 || s.now-d.since < tangleWait {
+		return false
+	}
+	own := func(r *run) bool { return r.job == j }
+	empty := func(r *run) bool { return own(r) && !s.ledger.Containers.Get(r.id).Launched }
+	return s.untangleRoom(d.lane, empty) || s.now-d.since >= span(s.policy.LaunchTimeout) && s.untangleRoom(d.lane, own)
+}
+
+// isStuck reports whether r is a master that waits for a container, or a container that may be waiting for its master.
+func (r *run) isStuck() bool {
+	return !r.stopping && (r.isMaster() && r.job.idleLane() != nil || r.class.role == worker && r.job.demands[0].lane != nil)
 }
 
 func (r *run) yieldsTo(j *job) bool { return r.job.ID > j.ID && !r.job.Spec.NoRequeue }
@@ -87,7 +103,8 @@ func (s *Scheduler) untangleLimit(j *job, l *lane, idle []*job) bool {
 	return false
 }
 
-func (s *Scheduler) untangleRoom(j *job, l *lane) bool {
+// untangleRoom evicts the fewest of the tasks that may go, those of the youngest job first, if nothing in l's way will end by itself.
+func (s *Scheduler) untangleRoom(l *lane, mayGo func(*run) bool) bool {
 	var best *host
 	var fewest []*run
 	if l.limiting() != nil || slices.ContainsFunc(l.holds, func(h *hold) bool { return h.evicting }) {
@@ -97,21 +114,24 @@ func (s *Scheduler) untangleRoom(j *job, l *lane) bool {
 		if h.Drain.On || s.barred(l.class, h) != admitted || s.intrudes(l.class, h) {
 			continue
 		}
-		room := s.roomBeside(h, (*run).isIdleMaster)
-		if room.Fits(l.class.shape) {
-			return false // what is in the way there will end
-		}
+		room := s.roomBeside(h, (*run).isStuck)
 		var victims []*run
-		for i := range h.runs {
-			if r := &h.runs[i]; r.isIdleMaster() && r.yieldsTo(j) {
+		for i := len(h.runs) - 1; i >= 0; i-- {
+			if r := &h.runs[i]; r.isStuck() && mayGo(r) {
 				victims = append(victims, r)
 			}
 		}
-		slices.SortFunc(victims, func(a, b *run) int { return compareJobs(b.job, a.job) })
-		for i, r := range victims {
-			if s.releaseIn(room, r); room.Fits(l.class.shape) && (best == nil || i+1 < len(fewest)) {
-				best, fewest = h, victims[:i+1]
-			}
+		slices.SortStableFunc(victims, func(a, b *run) int { return compareJobs(b.job, a.job) })
+		needed := 0
+		for ; needed < len(victims) && !room.Fits(l.class.shape); needed++ {
+			s.releaseIn(room, victims[needed])
+		}
+		switch {
+		case !room.Fits(l.class.shape):
+		case needed == 0 && !s.isHeldBehindOrphan(h, l):
+			return false
+		case best == nil || needed < len(fewest):
+			best, fewest = h, victims[:needed]
 		}
 	}
 	if best == nil {
@@ -122,4 +142,9 @@ func (s *Scheduler) untangleRoom(j *job, l *lane) bool {
 	}
 	s.evictOn(best, l, fewest)
 	return true
+}
+
+// isHeldBehindOrphan reports whether a master is kept off h by a hold that may be waiting for that master's containers.
+func (s *Scheduler) isHeldBehindOrphan(h *host, l *lane) bool {
+	return l.class.role == master && h.hold != nil && h.hold.lane != l && !h.part.fitsIn(s.roomBeside(h, (*run).isStuck))
 }

@@ -75,17 +75,17 @@ func run(peers, only []string, rounds int, install bool) error {
 	return nil
 }
 
-// prepare puts the scripts and a fresh build of covey in dir.
+// prepare puts the scripts and fresh builds of covey and the probe in dir.
 func prepare(dir string) error {
 	if err := os.CopyFS(dir, scripts); err != nil {
 		return err
 	}
-	for _, subject := range append(slices.Clone(allPeers), covey, floor) {
+	for _, subject := range append(slices.Clone(allPeers), covey, xargs, bareRaft) {
 		if err := os.Chmod(filepath.Join(dir, "peers", subject), 0o755); err != nil {
 			return err
 		}
 	}
-	build := exec.Command("go", "build", "-o", filepath.Join(dir, "covey"), "github.com/covey-sched/covey/cmd/covey")
+	build := exec.Command("go", "build", "-o", dir, "github.com/covey-sched/covey/cmd/covey", "github.com/covey-sched/covey/cmd/covey-bench/probe")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	return build.Run()
 }
@@ -94,9 +94,9 @@ func runScript(dir, subject string, args ...string) ([]byte, error) {
 	var output, complaints bytes.Buffer
 	command := exec.Command(filepath.Join(dir, "peers", subject), args...)
 	// Every subject gets the same small environment, since some copy it into each job.
-	command.Env = []string{"COVEY=" + filepath.Join(dir, "covey")}
+	command.Env = []string{"COVEY=" + filepath.Join(dir, "covey"), "PROBE=" + filepath.Join(dir, "probe")}
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); args[0] == "install" || slices.Contains([]string{"PATH", "HOME", "TMPDIR", "PROOF", "PEERS_PREFIX", "PEERS_TIMEOUT"}, name) {
+		if name, _, _ := strings.Cut(entry, "="); args[0] == "install" || slices.Contains([]string{"PATH", "HOME", "TMPDIR", "PROOF", "PEERS_PREFIX", "PEERS_TIMEOUT", "YARN_HEARTBEAT_MS", "YARN_POLL_MS"}, name) {
 			command.Env = append(command.Env, entry)
 		}
 	}

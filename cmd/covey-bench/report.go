@@ -23,7 +23,7 @@ func report(w io.Writer, results []*workload) (allMet bool) {
 		fmt.Fprintf(out, "\n%s (%s)\n", result.title, result.unit)
 		for _, subject := range result.subjects {
 			samples := result.samples[subject]
-			fmt.Fprintf(out, "  %s\t%.1f\t%.1f to %.1f, n=%d", subject, result.median(subject), slices.Min(samples), slices.Max(samples), len(samples))
+			fmt.Fprintf(out, "  %s\t%.2f\t%.2f to %.2f, n=%d", subject, result.median(subject), slices.Min(samples), slices.Max(samples), len(samples))
 			if subject != covey {
 				fmt.Fprintf(out, "\tcovey is %.2f times as good", result.advantage(covey, subject))
 			}
@@ -34,8 +34,12 @@ func report(w io.Writer, results []*workload) (allMet bool) {
 			target(ratio >= result.beatPeer, "%.1f times %s, of %g wanted", ratio, best, result.beatPeer)
 		}
 		if result.shareOfFloor > 0 {
+			floor := result.subjects[0]
 			share := result.advantage(covey, floor)
 			target(share >= result.shareOfFloor, "%.0f%% of %s, of %.0f%% wanted", 100*share, floor, 100*result.shareOfFloor)
+		}
+		if result.atLeast > 0 {
+			target(result.median(covey) >= result.atLeast, "%.0f %s, of at least %.0f", result.median(covey), result.unit, result.atLeast)
 		}
 		if result.atMost > 0 {
 			target(result.median(covey) <= result.atMost, "%.1f %s, of at most %.1f", result.median(covey), result.unit, result.atMost)

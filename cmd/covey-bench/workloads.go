@@ -8,10 +8,15 @@ import (
 
 const (
 	covey = "covey"
-	floor = "xargs"
+	// These two are floors.
+	xargs    = "xargs"
+	bareRaft = "raft"
 )
 
-var allPeers = []string{"slurm", "htcondor", "gridengine", "nomad"}
+var (
+	batchPeers = []string{"slurm", "htcondor", "gridengine", "nomad"}
+	allPeers   = append(slices.Clone(batchPeers), "yarn")
+)
 
 // workload is one row of the comparison. Its name is a function in the scripts.
 type workload struct {
@@ -19,21 +24,24 @@ type workload struct {
 	size              int
 	subjects          []string
 	// beatPeer is how many times better than the best peer covey should be, and
-	// shareOfFloor how much of the floor it should reach. atMost bounds its own figure.
-	beatPeer, shareOfFloor, atMost float64
+	// shareOfFloor how much of the floor, which is the first subject, it should reach. atMost and atLeast bound its own figure.
+	beatPeer, shareOfFloor, atMost, atLeast float64
 
 	samples map[string][]float64
 }
 
 func workloads() []*workload {
-	everyone := append([]string{covey}, allPeers...)
+	everyone := append([]string{covey}, batchPeers...)
 	const megabytesPerMiB = 1.048576
 	return []*workload{
-		{name: "array", title: "Array of 1,000 /bin/true", unit: "tasks/s", size: 1000, subjects: append([]string{floor}, everyone...), beatPeer: 10, shareOfFloor: 0.4},
+		{name: "array", title: "Array of 1,000 /bin/true", unit: "tasks/s", size: 1000, subjects: append([]string{xargs}, everyone...), beatPeer: 10, shareOfFloor: 0.4},
 		{name: "singles", title: "200 separate submissions, until all end", unit: "jobs/s", size: 200, subjects: everyone, beatPeer: 2},
 		{name: "latency", title: "One /bin/true, submitted and awaited", unit: "ms", size: 20, subjects: everyone, beatPeer: 3},
 		{name: "failover", title: "kill -9 of the leader to the next accepted job", unit: "ms", size: 5, subjects: []string{covey, "nomad"}, beatPeer: 4},
 		{name: "silent", title: "SIGSTOP of the leader to the next accepted job", unit: "ms", size: 5, subjects: []string{covey}},
+		{name: "grant", title: "A master's ask to its grant", unit: "ms", size: 200, subjects: []string{bareRaft, covey, "yarn"}, beatPeer: 10, shareOfFloor: 1.0 / 3},
+		{name: "launch", title: "A master's ask to the news of a finished /bin/true", unit: "ms", size: 100, subjects: []string{covey, "yarn"}, beatPeer: 10},
+		{name: "grants", title: "50 masters that ask for containers and give them back", unit: "grants/s", size: 50, subjects: []string{covey}, atLeast: 20_000},
 		{name: "idle", title: "Idle memory: a covey node with its keeper; a peer's daemons", unit: "MiB", size: 10, subjects: everyone, atMost: 45 / megabytesPerMiB},
 	}
 }

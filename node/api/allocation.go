@@ -30,7 +30,7 @@ func (a *Allocation) Parse(job model.JobID) (call model.Allocation, wait time.Du
 	case a.Received != nil && *a.Received >= a.Sequence:
 		return call, 0, model.Errorf(model.Invalid, "received must be less than the sequence")
 	case a.Wait != "":
-		if wait, err = parseWait(a.Wait); err != nil {
+		if wait, err = ParseWait(a.Wait); err != nil {
 			return call, 0, model.In("wait", err)
 		}
 	}

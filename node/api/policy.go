@@ -57,7 +57,7 @@ func (p *Policy) applyTo(settings *model.Settings) error {
 		setDuration("half_life", p.HalfLife, &next.HalfLife, time.Second, year),
 		set("max_reserved", p.MaxReserved, model.ParseShare, model.FormatShare, &next.MaxReserved, 0, 1),
 		setChoice("placement", p.Placement, &next.Placement, model.PlacePack, model.PlaceLeastLoad, model.PlaceInOrder),
-		set("locality_wait", p.LocalityWait, parseWait, model.FormatDuration, &next.LocalityWait, 0, 24*time.Hour),
+		set("locality_wait", p.LocalityWait, ParseWait, model.FormatDuration, &next.LocalityWait, 0, 24*time.Hour),
 		setDuration("load_decay", p.LoadDecay, &next.LoadDecay, time.Second, 24*time.Hour),
 		set("master_share", p.MasterShare, model.ParseShare, model.FormatShare, &next.MasterShare, 0, 1),
 		setCount("master_restarts", p.MasterRestarts, &next.MasterRestarts, 0, 1000),
@@ -73,7 +73,8 @@ func (p *Policy) applyTo(settings *model.Settings) error {
 	return err
 }
 
-func parseWait(text string) (time.Duration, error) {
+// ParseWait reads a time that may be zero.
+func ParseWait(text string) (time.Duration, error) {
 	if text == "0" || strings.EqualFold(text, "0s") {
 		return 0, nil
 	}

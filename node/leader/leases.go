@@ -69,7 +69,9 @@ func (l *Leader) expireLeases(now time.Time, pause time.Duration) {
 	longest := l.working.Cluster.Settings.Lease
 	for id, held := range l.leases {
 		if held.deadline = held.deadline.Add(pause); now.Before(held.deadline) {
-			longest = max(longest, held.term)
+			if id.keeper != 0 { // which stands for a node that has yet to report one, and holds nothing
+				longest = max(longest, held.term)
+			}
 			continue
 		}
 		if host, s := l.working.Nodes[id.node], l.sessions[id.node]; host.Keeper == id.keeper && (s == nil || s.keeper != 0) {

@@ -17,12 +17,12 @@ const launchPatience = 3 * time.Second
 
 func (s *Server) allocate(r *request) error {
 	var body api.Allocation
-	span, err := r.spanWith(&body)
+	id, err := r.jobWith(&body)
 	if err != nil {
 		return err
 	}
-	allocation := service.Allocation{Job: span.Job}
-	if allocation.Call, allocation.Wait, err = body.Parse(span.Job); err != nil {
+	allocation := service.Allocation{Job: id}
+	if allocation.Call, allocation.Wait, err = body.Parse(id); err != nil {
 		return err
 	}
 	allocation.Wait = min(allocation.Wait, maxWait)
@@ -31,26 +31,26 @@ func (s *Server) allocate(r *request) error {
 
 func (s *Server) finish(r *request) error {
 	var body api.Finish
-	span, err := r.spanWith(&body)
+	id, err := r.jobWith(&body)
 	if err != nil {
 		return err
 	}
-	return opFinish.relay(s, r, service.Conclusion{Job: span.Job, Finish: body})
+	return opFinish.relay(s, r, service.Conclusion{Job: id, Finish: body})
 }
 
 func (s *Server) heartbeat(r *request) error {
-	span, err := r.spanWith(&api.Empty{})
+	id, err := r.jobWith(&api.Empty{})
 	if err != nil {
 		return err
 	}
-	return opHeartbeat.relay(s, r, span.Job)
+	return opHeartbeat.relay(s, r, id)
 }
 
-func (r *request) spanWith(body any) (service.Span, error) {
+func (r *request) jobWith(body any) (model.JobID, error) {
 	if err := r.decode(body); err != nil {
-		return service.Span{}, err
+		return 0, err
 	}
-	return r.span()
+	return r.jobID()
 }
 
 // launch needs no leader for the credentials to which the grant was given, since its token proves them too.

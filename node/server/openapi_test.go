@@ -26,8 +26,8 @@ type object = map[string]any
 // endpoint is what the types do not say about a route.
 type endpoint struct {
 	id, summary, detail string
-	// query names its parameters, and unused those that its handler parses to no effect.
-	query, unused string
+	// query names its parameters.
+	query string
 	// body and answer are values of the JSON types. A string is the media type of an answer in bytes.
 	body, answer any
 	// security, unless nil, replaces the document's.
@@ -51,18 +51,18 @@ const (
 var endpoints = map[string]endpoint{
 	"POST /v1/jobs":           {id: "submitJob", summary: "Submit a job", body: api.Submission{}, answer: api.Submitted{}},
 	"GET /v1/jobs":            {id: "listJobs", summary: "List jobs, newest first", detail: "An admin sees everybody's. Long commands are cut, and expressions and preferences left out.", query: "state user name limit before", answer: []api.Job{}},
-	"GET /v1/jobs/{id}":       {id: "getJob", summary: "Describe a job", query: "wait", unused: "tasks", answer: api.Job{}},
+	"GET /v1/jobs/{id}":       {id: "getJob", summary: "Describe a job", query: "wait", answer: api.Job{}},
 	"GET /v1/jobs/{id}/tasks": {id: "listTasks", summary: "List a job's tasks", detail: fmt.Sprintf("Answers the first %d of the range.", api.MaxPage), query: "tasks wait", answer: []api.Task{}},
 	"GET /v1/jobs/{id}/logs":  {id: "getLogs", summary: "Read a job's output", detail: logFraming, query: "tasks follow from wait", answer: "application/octet-stream"},
-	"GET /v1/jobs/{id}/why":   {id: "explainJob", summary: "Say why a job waits", unused: "tasks wait", answer: api.Why{}},
+	"GET /v1/jobs/{id}/why":   {id: "explainJob", summary: "Say why a job waits", answer: api.Why{}},
 	"POST /v1/cancel":         {id: "cancelJobs", summary: "Cancel jobs or tasks", detail: allOrNone, body: api.Targets{}, answer: []api.Job{}},
 	"POST /v1/hold":           {id: "holdJobs", summary: "Keep jobs from starting", detail: wholeJobs, body: api.Targets{}, answer: []api.Job{}},
 	"POST /v1/release":        {id: "releaseJobs", summary: "Let held jobs run", detail: wholeJobs, body: api.Targets{}, answer: []api.Job{}},
 	"POST /v1/edit":           {id: "editJobs", summary: "Change unfinished jobs", detail: wholeJobs, body: api.Edit{}, answer: []api.Job{}},
 
-	"POST /v1/jobs/{id}/allocate":     {id: "allocate", summary: "Change a master's asks, give containers back, and get news", unused: "tasks wait", body: api.Allocation{}, answer: api.News{}},
-	"POST /v1/jobs/{id}/heartbeat":    {id: "heartbeat", summary: "Keep a master outside the cluster alive", unused: "tasks wait", answer: api.Heartbeat{}},
-	"POST /v1/jobs/{id}/finish":       {id: "finishApp", summary: "End an application", unused: "tasks wait", body: api.Finish{}, answer: api.Empty{}},
+	"POST /v1/jobs/{id}/allocate":     {id: "allocate", summary: "Change a master's asks, give containers back, and get news", body: api.Allocation{}, answer: api.News{}},
+	"POST /v1/jobs/{id}/heartbeat":    {id: "heartbeat", summary: "Keep a master outside the cluster alive", answer: api.Heartbeat{}},
+	"POST /v1/jobs/{id}/finish":       {id: "finishApp", summary: "End an application", body: api.Finish{}, answer: api.Empty{}},
 	"POST /v1/containers/{id}/launch": {id: "launchContainer", summary: "Start a process in a granted container", body: api.Launch{}, answer: api.Empty{}},
 
 	"GET /v1/queues":               {id: "listQueues", summary: "List the queues, each before those below it", answer: []api.QueueStatus{}},
@@ -230,7 +230,7 @@ func TestOpenAPIHasTheQueryParameters(t *testing.T) {
 	for route := range new(Server).routes() {
 		read, e := queryReads(handlers[route], functions), endpoints[route]
 		for name := range read {
-			if !slices.Contains(strings.Fields(e.query+" "+e.unused), name) {
+			if !slices.Contains(strings.Fields(e.query), name) {
 				t.Errorf("%s reads the parameter %s, which endpoints lacks", route, name)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/service"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -29,10 +30,26 @@ func (p *params) number(name, text string) uint64 {
 	return number
 }
 
-// span reads a job's id from the path, with the parameters tasks and wait.
+func (r *request) jobID() (model.JobID, error) {
+	var p params
+	id := p.number("a job's id", r.PathValue("id"))
+	return model.JobID(id), p.err
+}
+
+// jobAndWait reads a job's id from the path, and the parameter wait.
+func (r *request) jobAndWait() (request service.JobRequest, err error) {
+	if request.ID, err = r.jobID(); err == nil {
+		request.Wait, err = api.ParseWait(cmp.Or(r.params().Get("wait"), "0"))
+	}
+	request.Wait = min(request.Wait, maxWait)
+	return request, err
+}
+
+// span is jobAndWait with the parameter tasks.
 func (r *request) span() (service.Span, error) {
 	p := r.params()
-	span := service.Span{Job: model.JobID(p.number("a job's id", r.PathValue("id"))), Last: model.MaxTaskIndex}
+	job, err := r.jobAndWait()
+	span := service.Span{Job: job.ID, Wait: job.Wait, Last: model.MaxTaskIndex}
 	if text := p.Get("tasks"); text != "" {
 		tasks, err := model.ParseSpans(text)
 		if err != nil {
@@ -43,9 +60,5 @@ func (r *request) span() (service.Span, error) {
 		}
 		span.First, span.Last = tasks[0].First, tasks[0].Last
 	}
-	if text := p.Get("wait"); text != "" {
-		wait, err := model.ParseDuration(text)
-		span.Wait, p.err = min(wait, maxWait), cmp.Or(p.err, err)
-	}
-	return span, p.err
+	return span, err
 }

@@ -99,11 +99,11 @@ func (s *Server) jobs(r *request) error {
 }
 
 func (s *Server) job(r *request) error {
-	span, err := r.span()
+	job, err := r.jobAndWait()
 	if err != nil {
 		return err
 	}
-	return opJob.relay(s, r, service.JobRequest{ID: span.Job, Wait: span.Wait})
+	return opJob.relay(s, r, job)
 }
 
 func (s *Server) tasks(r *request) error {
@@ -115,11 +115,11 @@ func (s *Server) tasks(r *request) error {
 }
 
 func (s *Server) why(r *request) error {
-	span, err := r.span()
+	id, err := r.jobID()
 	if err != nil {
 		return err
 	}
-	return opWhy.relay(s, r, span.Job)
+	return opWhy.relay(s, r, id)
 }
 
 func (s *Server) drain(r *request) (err error) {

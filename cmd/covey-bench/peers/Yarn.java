@@ -29,7 +29,7 @@ import org.apache.hadoop.yarn.server.MiniYARNCluster;
  * Arguments: grant|launch SAMPLES POLL_MS COMMAND
  */
 public class Yarn {
-  static final long WARM_UP_NANOS = Long.getLong("warm", 15) * 1_000_000_000L;
+  static final long WARM_UP_NANOS = 15_000_000_000L;
 
   final AMRMClient<ContainerRequest> manager = AMRMClient.createAMRMClient();
   final NMClient nodes = NMClient.createNMClient();
@@ -40,9 +40,7 @@ public class Yarn {
     try {
       Yarn master = new Yarn(startCluster(), (long) (Double.parseDouble(args[2]) * 1e6));
       String command = args[0].equals("launch") ? args[3] : null;
-      int w = 0;
-      for (long start = System.nanoTime(); System.nanoTime() - start < WARM_UP_NANOS; w++) master.sample(command);
-      System.err.println("warm " + w);
+      for (long start = System.nanoTime(); System.nanoTime() - start < WARM_UP_NANOS;) master.sample(command);
       for (int i = Integer.parseInt(args[1]); i > 0; i--) {
         // A random pause keeps requests from locking on to a heartbeat.
         LockSupport.parkNanos(ThreadLocalRandom.current().nextLong(10_000_000, 30_000_000));

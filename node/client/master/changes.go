@@ -2,7 +2,6 @@ package master
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/covey-sched/covey/node/api"
 )
@@ -23,6 +22,8 @@ type changes struct {
 	totals map[string]total
 	// live has the containers that were granted and have not ended.
 	live map[string]bool
+	// suspects, unless zero, is how many changes the next call may take.
+	suspects int
 }
 
 // total is the count that was last accepted under a key, and the containers seen under it, which may be more.
@@ -33,7 +34,7 @@ type total struct {
 
 // fill puts the oldest changes into a call, and returns how many.
 func (c *changes) fill(call *api.Allocation) int {
-	taken, places := min(len(c.unsent), perCall), map[string]int{}
+	taken, places := min(len(c.unsent), cmp.Or(c.suspects, perCall)), map[string]int{}
 	for _, next := range c.unsent[:taken] {
 		if next.release != "" {
 			call.Release = append(call.Release, next.release)
@@ -74,7 +75,7 @@ func overlay(old, next api.Ask) api.Ask {
 }
 
 func (c *changes) accepted(taken int, call *api.Allocation, news *api.News) {
-	if c.unsent = c.unsent[taken:]; c.totals == nil {
+	if c.unsent, c.suspects = c.unsent[taken:], 0; c.totals == nil {
 		c.totals, c.live = map[string]total{}, map[string]bool{}
 	}
 	for _, ask := range call.Asks {
@@ -95,10 +96,10 @@ func (c *changes) accepted(taken int, call *api.Allocation, news *api.News) {
 	}
 }
 
-// refused drops the call's asks, or if it had none the releases that may have been wrong.
-func (c *changes) refused(taken int, call *api.Allocation) {
-	kept := slices.DeleteFunc(slices.Clone(c.unsent[:taken]), func(each change) bool {
-		return each.release == "" || len(call.Asks) == 0 && !c.live[each.release]
-	})
-	c.unsent = append(kept, c.unsent[taken:]...)
+// refused closes in on the wrong change by halves. It reports whether that has been found, and dropped.
+func (c *changes) refused(taken int) (found bool) {
+	if c.suspects = taken / 2; taken <= 1 {
+		c.unsent = c.unsent[taken:]
+	}
+	return taken <= 1
 }

@@ -104,7 +104,7 @@ func (m *Master) queue(c change) {
 }
 
 // Next sends what has changed, and waits for news. It loses none if ctx ends.
-// If an ask is refused, it says why, and drops the asks that were sent together with it.
+// If a change is refused, it says why and drops that one; the next call goes on with the rest.
 func (m *Master) Next(ctx context.Context) (api.News, error) { return m.exchange(ctx, true) }
 
 // Poll is Next without the wait.
@@ -149,8 +149,8 @@ func (m *Master) call(ctx context.Context, wait bool) (news api.News, more bool,
 	if m.interrupt = nil; err == nil {
 		m.received = m.sequence
 		m.changes.accepted(taken, allocation, &news)
-	} else if ctx.Err() == nil && !client.IsTransient(err) {
-		m.changes.refused(taken, allocation)
+	} else if ctx.Err() == nil && !client.IsTransient(err) && !m.changes.refused(taken) {
+		err = nil
 	}
 	return news, len(m.changes.unsent) > 0, err
 }
