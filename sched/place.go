@@ -184,7 +184,7 @@ func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 	if l.class.members == nil {
 		if local := s.localTo(d, plan[0].host); local != nil {
 			d, plan[0].demand = local, local
-		} else if s.holdsOut(d, plan[0].host) {
+		} else if (own == nil || !own.evicting) && s.holdsOut(d, plan[0].host) {
 			return
 		}
 	}
