@@ -206,7 +206,7 @@ func (l *Log) LeaderDied(leader Member, since time.Time) {
 
 // campaign sends this member the message with which a leader hands over, the one way to skip the timeout.
 func (l *Log) campaign() {
-	request := raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+	request := raft.TimeoutNowRequest{ProtocolVersion: raft.ProtocolVersionMax}
 	// If it fails, the timeout starts the election instead.
 	_ = l.transport.TimeoutNow(raft.ServerID(l.id), raft.ServerAddress(l.id), &request, &raft.TimeoutNowResponse{})
 }

@@ -170,11 +170,12 @@ func (s *Scheduler) assess(c *class) {
 	s.feasible.add(c.slot)
 	s.open.add(c.slot)
 	s.anywhere.add(c.slot)
-	if c.members != nil {
+	switch {
+	case c.members != nil:
 		s.groups.add(c.slot)
-	} else if c.isPlain() {
+	case c.isPlain():
 		s.plain.add(c.slot)
-	} else if c.role == master {
+	case c.role == master:
 		s.masterClasses.add(c.slot)
 	}
 }

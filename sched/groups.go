@@ -15,7 +15,7 @@ func (j *job) leads(ask int) bool {
 // groupOf returns the private class as which a group waits. It stays the same while the group does.
 func (s *Scheduler) groupOf(leader *demand) *class {
 	j := leader.job
-	group := &class{wish: wish{size: s.zero(), preemptible: j.Spec.Preemptible, queue: leader.class.queue, verdicts: leader.class.verdicts, shared: map[string]model.Milli{}}}
+	group := &class{size: s.zero(), preemptible: j.Spec.Preemptible, queue: leader.class.queue, verdicts: leader.class.verdicts, shared: map[string]model.Milli{}}
 	for i := range j.Asks {
 		if ask, d := &j.Asks[i], j.demands[i]; ask.Group == j.Asks[leader.ask].Group && len(ask.Pending) > 0 {
 			m := member{demand: d, class: s.narrowed(d), count: ask.Pending.Count()}

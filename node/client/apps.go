@@ -16,7 +16,7 @@ func (c *Client) Allocate(ctx context.Context, job model.JobID, allocation *api.
 	if err != nil {
 		return api.News{}, err
 	}
-	return call[api.News](ctx, c, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/allocate", job), body: allocation, wait: wait})
+	return c.call[api.News](ctx, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/allocate", job), body: allocation, wait: wait})
 }
 
 // Launch starts a process in a granted container.
@@ -24,19 +24,19 @@ func (c *Client) Launch(ctx context.Context, id string, launch *api.Launch) erro
 	if _, err := launch.Check(); err != nil {
 		return err
 	}
-	_, err := call[api.Empty](ctx, c, request{method: http.MethodPost, path: "containers/" + url.PathEscape(id) + "/launch", body: launch})
+	_, err := c.call[api.Empty](ctx, request{method: http.MethodPost, path: "containers/" + url.PathEscape(id) + "/launch", body: launch})
 	return err
 }
 
 // Finish ends an application, as its master.
 func (c *Client) Finish(ctx context.Context, job model.JobID, finish api.Finish) error {
-	_, err := call[api.Empty](ctx, c, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/finish", job), body: finish})
+	_, err := c.call[api.Empty](ctx, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/finish", job), body: finish})
 	return err
 }
 
 // Heartbeat is the sign of life of a master outside the cluster.
 func (c *Client) Heartbeat(ctx context.Context, job model.JobID) (api.Heartbeat, error) {
-	return call[api.Heartbeat](ctx, c, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/heartbeat", job)})
+	return c.call[api.Heartbeat](ctx, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/heartbeat", job)})
 }
 
 // IsTransient reports whether an error is that of a node or a leader that may be back soon.

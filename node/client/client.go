@@ -162,10 +162,10 @@ func (c *Client) open(ctx context.Context, r *request) (io.ReadCloser, error) {
 }
 
 // call sends a request until the node answers, or has been gone for longer than a restart takes.
-func call[Out any](ctx context.Context, c *Client, r request) (Out, error) {
+func (c *Client) call[Out any](ctx context.Context, r request) (Out, error) {
 	var deadline time.Time
 	for {
-		out, err := callOnce[Out](ctx, c, &r)
+		out, err := c.callOnce[Out](ctx, &r)
 		if ctx.Err() != nil && err != nil {
 			return out, context.Cause(ctx)
 		}
@@ -179,7 +179,7 @@ func call[Out any](ctx context.Context, c *Client, r request) (Out, error) {
 	}
 }
 
-func callOnce[Out any](ctx context.Context, c *Client, r *request) (out Out, err error) {
+func (c *Client) callOnce[Out any](ctx context.Context, r *request) (out Out, err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.wait+answerTimeout)
 	defer cancel()
 	body, err := c.open(ctx, r)

@@ -13,43 +13,43 @@ import (
 
 // Nodes lists the members. If none is the leader, the list comes from gossip.
 func (c *Client) Nodes(ctx context.Context) ([]api.Node, error) {
-	return call[[]api.Node](ctx, c, request{method: http.MethodGet, path: "nodes"})
+	return c.call[[]api.Node](ctx, request{method: http.MethodGet, path: "nodes"})
 }
 
 // RemoveNode shuts a node out of the cluster for good.
 func (c *Client) RemoveNode(ctx context.Context, name string) error {
-	_, err := call[api.Empty](ctx, c, request{method: http.MethodDelete, path: "nodes/" + url.PathEscape(name)})
+	_, err := c.call[api.Empty](ctx, request{method: http.MethodDelete, path: "nodes/" + url.PathEscape(name)})
 	return err
 }
 
 // Drain has a node start nothing more or, with a deadline, only what will be gone by then.
 func (c *Client) Drain(ctx context.Context, name string, drain api.Drain) (api.Node, error) {
-	return call[api.Node](ctx, c, request{method: http.MethodPost, path: "nodes/" + url.PathEscape(name) + "/drain", body: drain})
+	return c.call[api.Node](ctx, request{method: http.MethodPost, path: "nodes/" + url.PathEscape(name) + "/drain", body: drain})
 }
 
 // Resume ends a drain.
 func (c *Client) Resume(ctx context.Context, name string) (api.Node, error) {
-	return call[api.Node](ctx, c, request{method: http.MethodPost, path: "nodes/" + url.PathEscape(name) + "/resume"})
+	return c.call[api.Node](ctx, request{method: http.MethodPost, path: "nodes/" + url.PathEscape(name) + "/resume"})
 }
 
 // Queues lists the queues with their shares, each before those below it.
 func (c *Client) Queues(ctx context.Context) ([]api.QueueStatus, error) {
-	return call[[]api.QueueStatus](ctx, c, request{method: http.MethodGet, path: "queues"})
+	return c.call[[]api.QueueStatus](ctx, request{method: http.MethodGet, path: "queues"})
 }
 
 // Invite makes an invitation for nodes.
 func (c *Client) Invite(ctx context.Context, wish api.TokenRequest) (api.TokenInfo, error) {
-	return call[api.TokenInfo](ctx, c, request{method: http.MethodPost, path: "invitations", body: wish})
+	return c.call[api.TokenInfo](ctx, request{method: http.MethodPost, path: "invitations", body: wish})
 }
 
 // CreateToken makes a token for a remote user.
 func (c *Client) CreateToken(ctx context.Context, wish api.TokenRequest) (api.TokenInfo, error) {
-	return call[api.TokenInfo](ctx, c, request{method: http.MethodPost, path: "tokens", body: wish})
+	return c.call[api.TokenInfo](ctx, request{method: http.MethodPost, path: "tokens", body: wish})
 }
 
 // Tokens lists the tokens and invitations that still work.
 func (c *Client) Tokens(ctx context.Context) ([]api.TokenInfo, error) {
-	return call[[]api.TokenInfo](ctx, c, request{method: http.MethodGet, path: "tokens"})
+	return c.call[[]api.TokenInfo](ctx, request{method: http.MethodGet, path: "tokens"})
 }
 
 // RevokeToken ends a token or an invitation, given by its id or whole.
@@ -57,18 +57,18 @@ func (c *Client) RevokeToken(ctx context.Context, id string) error {
 	if token, err := api.ParseToken(id); err == nil {
 		id = api.TokenID(token.Digest())
 	}
-	_, err := call[api.Empty](ctx, c, request{method: http.MethodDelete, path: "tokens/" + url.PathEscape(id)})
+	_, err := c.call[api.Empty](ctx, request{method: http.MethodDelete, path: "tokens/" + url.PathEscape(id)})
 	return err
 }
 
 // Settings returns the cluster's.
 func (c *Client) Settings(ctx context.Context) (api.Settings, error) {
-	return call[api.Settings](ctx, c, request{method: http.MethodGet, path: "config"})
+	return c.call[api.Settings](ctx, request{method: http.MethodGet, path: "config"})
 }
 
 // Apply changes the settings that change gives, and returns all of them.
 func (c *Client) Apply(ctx context.Context, change api.Settings) (api.Settings, error) {
-	return call[api.Settings](ctx, c, request{method: http.MethodPatch, path: "config", body: change})
+	return c.call[api.Settings](ctx, request{method: http.MethodPatch, path: "config", body: change})
 }
 
 // Backup writes a copy of the cluster's state, which holds its keys, to w.
@@ -85,16 +85,16 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 // Down stops the client's own node, and returns once its containers have ended.
 func (c *Client) Down(ctx context.Context) error {
 	// A process that is stopped still takes connections. Any answer shows that it runs.
-	if _, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodGet}); isUnreachable(err) {
+	if _, err := c.callOnce[api.Empty](ctx, &request{method: http.MethodGet}); isUnreachable(err) {
 		return err
 	}
-	_, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodPost, path: "down", wait: 2 * time.Hour})
+	_, err := c.callOnce[api.Empty](ctx, &request{method: http.MethodPost, path: "down", wait: 2 * time.Hour})
 	return err
 }
 
 // Recover makes the client's own node carry on as the one voter of a new generation.
 func (c *Client) Recover(ctx context.Context) error {
-	_, err := callOnce[api.Empty](ctx, c, &request{method: http.MethodPost, path: "recover", wait: time.Hour})
+	_, err := c.callOnce[api.Empty](ctx, &request{method: http.MethodPost, path: "recover", wait: time.Hour})
 	return err
 }
 
@@ -106,7 +106,7 @@ func Join(ctx context.Context, invitation api.Token, wish api.JoinRequest) (api.
 		if err != nil {
 			return api.Joined{}, err
 		}
-		joined, err := call[api.Joined](ctx, c, request{method: http.MethodPost, path: "join", body: wish})
+		joined, err := c.call[api.Joined](ctx, request{method: http.MethodPost, path: "join", body: wish})
 		c.Close()
 		if !isUnreachable(err) && (err == nil || c.reached.Load()) {
 			return joined, err

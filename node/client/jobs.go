@@ -20,13 +20,13 @@ func (c *Client) Submit(ctx context.Context, submission *api.Submission) (model.
 	if _, err := submission.Draft(); err != nil { // JSON would quietly mangle text that is not UTF-8
 		return 0, err
 	}
-	submitted, err := call[api.Submitted](ctx, c, request{method: http.MethodPost, path: "jobs", body: submission})
+	submitted, err := c.call[api.Submitted](ctx, request{method: http.MethodPost, path: "jobs", body: submission})
 	return submitted.ID, err
 }
 
 // Job describes a job.
 func (c *Client) Job(ctx context.Context, id model.JobID) (api.Job, error) {
-	return call[api.Job](ctx, c, request{method: http.MethodGet, path: fmt.Sprint("jobs/", id)})
+	return c.call[api.Job](ctx, request{method: http.MethodGet, path: fmt.Sprint("jobs/", id)})
 }
 
 // Jobs lists jobs, newest first. A Limit of zero means all.
@@ -40,7 +40,7 @@ func (c *Client) Jobs(ctx context.Context, query api.JobQuery) ([]api.Job, error
 		params := url.Values{
 			"state": {query.State}, "user": {query.User}, "name": {query.Name}, "before": {fmt.Sprint(query.Before)}, "limit": {fmt.Sprint(limit)},
 		}
-		page, err := call[[]api.Job](ctx, c, request{method: http.MethodGet, path: "jobs?" + params.Encode()})
+		page, err := c.call[[]api.Job](ctx, request{method: http.MethodGet, path: "jobs?" + params.Encode()})
 		if jobs = append(jobs, page...); err != nil || len(page) < limit || len(jobs) == query.Limit {
 			return jobs, err
 		}
@@ -62,7 +62,7 @@ func (c *Client) Tasks(ctx context.Context, target api.Target, wait bool) (tasks
 		if r.wait > 0 {
 			r.path += fmt.Sprint("&wait=", r.wait)
 		}
-		page, err := call[[]api.Task](ctx, c, r)
+		page, err := c.call[[]api.Task](ctx, r)
 		switch {
 		case err != nil && ride.ridesOut(ctx, err):
 			continue
@@ -88,7 +88,7 @@ func (c *Client) Tasks(ctx context.Context, target api.Target, wait bool) (tasks
 func (c *Client) Wait(ctx context.Context, id model.JobID, interval time.Duration, progress func(api.Job)) (api.Job, error) {
 	wait := time.Millisecond // a first answer soon, so that a cluster that is down is an error
 	for ride := (rider{client: c}); ; wait = cmp.Or(interval, longPoll) {
-		job, err := callOnce[api.Job](ctx, c, &request{method: http.MethodGet, path: fmt.Sprintf("jobs/%d?wait=%s", id, wait), wait: wait})
+		job, err := c.callOnce[api.Job](ctx, &request{method: http.MethodGet, path: fmt.Sprintf("jobs/%d?wait=%s", id, wait), wait: wait})
 		if err != nil {
 			if ride.attached = ride.attached || isUnreachable(err) && c.reached.Load(); ride.ridesOut(ctx, err) {
 				continue
@@ -126,14 +126,14 @@ func (c *Client) Edit(ctx context.Context, changes api.Changes, targets ...api.T
 
 // Why says why a job waits.
 func (c *Client) Why(ctx context.Context, id model.JobID) (api.Why, error) {
-	return call[api.Why](ctx, c, request{method: http.MethodGet, path: fmt.Sprintf("jobs/%d/why", id)})
+	return c.call[api.Why](ctx, request{method: http.MethodGet, path: fmt.Sprintf("jobs/%d/why", id)})
 }
 
 func plainTargets(chunk []api.Target) any { return api.Targets{Targets: chunk} }
 
 func (c *Client) changeJobs(ctx context.Context, path string, targets []api.Target, body func([]api.Target) any) (jobs []api.Job, err error) {
 	for chunk := range slices.Chunk(targets, api.MaxPage) {
-		changed, err := call[[]api.Job](ctx, c, request{method: http.MethodPost, path: path, body: body(chunk)})
+		changed, err := c.call[[]api.Job](ctx, request{method: http.MethodPost, path: path, body: body(chunk)})
 		if jobs = append(jobs, changed...); err != nil {
 			return jobs, err
 		}

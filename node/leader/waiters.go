@@ -51,9 +51,9 @@ func (l *Leader) Converse(ctx context.Context, job model.JobID, spans []time.Dur
 
 // answerWaiters comes after a pass, and before its changes are proposed.
 func (l *Leader) answerWaiters() {
-	due := append(l.due, l.sched.Stirred()...)
-	slices.Sort(due)
-	for _, job := range slices.Compact(due) {
+	l.due = append(l.due, l.sched.Stirred()...)
+	slices.Sort(l.due)
+	for _, job := range slices.Compact(l.due) {
 		l.waiters[job] = slices.DeleteFunc(l.waiters[job], func(w *waiter) bool {
 			if w.ctx.Err() != nil {
 				return true
@@ -68,5 +68,5 @@ func (l *Leader) answerWaiters() {
 			delete(l.waiters, job)
 		}
 	}
-	l.due = due[:0]
+	l.due = l.due[:0]
 }

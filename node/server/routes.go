@@ -43,13 +43,13 @@ func (s *Server) routes() map[string]func(*request) error {
 		},
 		"GET /v1/nodes":           s.nodes,
 		"DELETE /v1/nodes/{name}": s.removeNode,
-		"POST /v1/join":           func(r *request) error { return relayBody(s, r, opJoin) },
+		"POST /v1/join":           func(r *request) error { return s.relayBody(r, opJoin) },
 		"POST /v1/invitations":    func(r *request) error { return s.createToken(r, true) },
 		"POST /v1/tokens":         func(r *request) error { return s.createToken(r, false) },
 		"GET /v1/tokens":          func(r *request) error { return opTokens.relay(s, r, service.None{}) },
 		"DELETE /v1/tokens/{id}":  func(r *request) error { return opRevokeToken.relay(s, r, r.PathValue("id")) },
 		"GET /v1/config":          func(r *request) error { return opSettings.relay(s, r, service.None{}) },
-		"PATCH /v1/config":        func(r *request) error { return relayBody(s, r, opApply) },
+		"PATCH /v1/config":        func(r *request) error { return s.relayBody(r, opApply) },
 		"GET /v1/backup":          s.backup,
 		"GET /v1/openapi.json":    s.openAPI,
 		"POST /v1/down":           func(r *request) error { return r.onThisNode(func() error { s.Node.Down(); return nil }) },
@@ -62,7 +62,7 @@ func (s *Server) routes() map[string]func(*request) error {
 	}
 }
 
-func relayBody[In, Out any](s *Server, r *request, op operation[In, Out]) error {
+func (s *Server) relayBody[In, Out any](r *request, op operation[In, Out]) error {
 	var in In
 	if err := r.decode(&in); err != nil {
 		return err

@@ -71,7 +71,7 @@ func (l *Ledger) reintroduce(job *model.Job) {
 			held = append(held, model.EventOf(model.EventPreempting, container))
 		}
 	}
-	job.App.News = append(held, slices.DeleteFunc(job.App.News, func(e model.Event) bool { return e.Kind != model.EventCompleted })...)
+	job.App.News = slices.Concat(held, slices.DeleteFunc(job.App.News, func(e model.Event) bool { return e.Kind != model.EventCompleted }))
 }
 
 // awaitNewMaster forgets what only the last master knew. Each key's total is then what the next will be told of.

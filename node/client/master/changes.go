@@ -47,11 +47,12 @@ func (c *changes) fill(call *api.Allocation) int {
 		} else {
 			at, places[ask.Key], call.Asks = len(call.Asks), len(call.Asks), append(call.Asks, api.Ask{})
 		}
-		if next.adds {
+		switch {
+		case next.adds:
 			ask.Count = new(max(total.wanted, total.seen) + *cmp.Or(ask.Count, new(int64(1))))
-		} else if total.known {
+		case total.known:
 			ask.Count = cmp.Or(ask.Count, &total.wanted)
-		} else {
+		default:
 			ask.Count = cmp.Or(ask.Count, new(int64(1)))
 		}
 		call.Asks[at] = overlay(call.Asks[at], ask)
