@@ -26,7 +26,7 @@ var (
 		return func() { t.Nodes[node].Start() }
 	}}
 	isolate = fault{"full partition", func(t *trial, node int) func() {
-		return t.withOthers(node, func(other int) []func() { return []func(){t.net.cut(node, other), t.net.cut(other, node)} })
+		return t.withOthers(node, func(other int) []func() { return []func(){t.net.Cut(node, other), t.net.Cut(other, node)} })
 	}}
 )
 
@@ -48,9 +48,9 @@ var allFaults = []fault{
 		deaf := t.random.IntN(2) == 0
 		return t.withOthers(node, func(other int) []func() {
 			if deaf {
-				return []func(){t.net.cut(other, node)}
+				return []func(){t.net.Cut(other, node)}
 			}
-			return []func(){t.net.cut(node, other)}
+			return []func(){t.net.Cut(node, other)}
 		})
 	}},
 	{"partition from the leader only", func(t *trial, node int) func() {
@@ -58,10 +58,10 @@ var allFaults = []fault{
 		if leader == node {
 			node = (node + 1) % nodes
 		}
-		return all(t.net.cut(node, leader), t.net.cut(leader, node))
+		return all(t.net.Cut(node, leader), t.net.Cut(leader, node))
 	}},
 	{"packet loss", func(t *trial, node int) func() {
-		return t.net.drop(node, fmt.Sprint("numgen random mod 100 < ", 10+t.random.IntN(50)))
+		return t.net.Drop(node, fmt.Sprint("numgen random mod 100 < ", 10+t.random.IntN(50)))
 	}},
 	{"full disk", func(t *trial, node int) func() {
 		ctx, stop := context.WithCancel(context.Background())

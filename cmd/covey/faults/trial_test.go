@@ -38,7 +38,7 @@ type plan struct {
 type trial struct {
 	plan
 	*testcluster.Cluster
-	net        *network
+	net        *testcluster.Network
 	random     *rand.Rand
 	began      time.Time
 	background sync.WaitGroup
@@ -50,7 +50,7 @@ type trial struct {
 }
 
 func runTrial(test *testing.T, p plan) (broken map[string][]string) {
-	t := &trial{plan: p, net: newNetwork(test, nodes), Cluster: testcluster.New(test), random: rand.New(rand.NewPCG(p.seed, 0)), began: time.Now(), broken: map[string][]string{}}
+	t := &trial{plan: p, net: testcluster.NewNetwork(test, nodes), Cluster: testcluster.New(test), random: rand.New(rand.NewPCG(p.seed, 0)), began: time.Now(), broken: map[string][]string{}}
 	test.Cleanup(func() {
 		if test.Failed() {
 			test.Logf("the faults of seed %d:\n%s", p.seed, strings.Join(t.diary, "\n"))
@@ -58,7 +58,8 @@ func runTrial(test *testing.T, p plan) (broken map[string][]string) {
 	})
 	for i := range nodes {
 		n := t.NewNode()
-		n.Address, n.Wrapper, n.Binary = ipOf(i)+":"+api.DefaultPort, t.net.enter(i), p.binary
+		t.net.Place(n, i)
+		n.Binary = p.binary
 		t.MountDisk(n, 128*model.MiB)
 		n.Enter("--cpus", fmt.Sprint(cpusPerNode), "--rack", fmt.Sprint("r", i%3))
 	}
