@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"math/rand/v2"
+	"net"
 	"time"
 
 	"github.com/covey-sched/covey/agent/wire"
@@ -39,6 +40,15 @@ func (a *Agent) Launch(ctx context.Context, launch wire.Launch) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// DialSteward connects to the steward on this node of the gang that has a token.
+func (a *Agent) DialSteward(token string) (conn net.Conn, err error) {
+	err = wire.WithStewardSocket(a.config.DataDir, token, func(path string) error {
+		conn, err = net.Dial("unix", path)
+		return err
+	})
+	return conn, err
 }
 
 var errNoVerdict = &model.Error{Code: model.Unavailable, Message: "the container's node does not hear from its keeper; try again, or release the container"}

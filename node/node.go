@@ -219,6 +219,7 @@ func (n *node) startServing() error {
 		port.Link:      func(conn *port.Conn) { n.answerKnock(conn, conn.Peer) },
 		port.Dismissal: func(conn *port.Conn) { n.answerKnock(conn, 0) },
 		port.Calls:     n.server.ServeCalls,
+		port.Steward:   n.server.ServeSteward,
 		port.Public:    n.server.ServePublic,
 	})
 	return nil

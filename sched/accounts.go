@@ -77,7 +77,8 @@ type books struct {
 
 func (s *Scheduler) openBooks(past model.Past) {
 	s.names = append([]string{model.CPUs, model.Memory}, s.offeredResources()...)
-	for _, name := range slices.Sorted(maps.Keys(s.policy.Resources)) {
+	s.counted = countedBy(s.policy)
+	for _, name := range slices.Sorted(maps.Keys(s.counted)) {
 		if !slices.Contains(s.names, name) {
 			s.names = append(s.names, name)
 		}
@@ -133,7 +134,7 @@ func (a *account) walk(visit func(*account)) {
 // resolveQuotas follows a change of the cluster's capacity.
 func (s *Scheduler) resolveQuotas() {
 	shared := model.Quota{Amounts: map[string]int64{}}
-	for name, count := range s.policy.Resources {
+	for name, count := range s.counted {
 		shared.Amounts[name] = int64(count)
 	}
 	s.root.limit = s.resolve(shared, unlimited)

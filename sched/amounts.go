@@ -22,6 +22,8 @@ func (a amounts) add(other amounts, times int64) {
 type measures struct {
 	// names begins with CPUs and memory, and ends with the resources that belong to no node.
 	names []string
+	// counted has how much there is of those.
+	counted map[string]model.Milli
 	// capacity is that of the nodes that are not lost, and perUnit its inverse.
 	capacity amounts
 	perUnit  []float64

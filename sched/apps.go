@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
@@ -179,12 +180,14 @@ func (s *Scheduler) headroom(user *account) model.Resources {
 	}
 	room := model.Resources{CPU: model.Milli(free[0]), Memory: model.Bytes(free[1]), Named: map[string]model.Milli{}}
 	for i, name := range s.names[2:] {
-		room.Named[name] = model.Milli(free[i+2])
+		if !strings.HasPrefix(name, slotCounter) {
+			room.Named[name] = model.Milli(free[i+2])
+		}
 	}
 	return room
 }
 
-// Launched takes a node's word that a master has launched a container.
+// Launched takes a node's word that a master has launched a container, or that the node is ready for a gang.
 func (s *Scheduler) Launched(node model.NodeID, id model.ContainerID) {
 	if container := s.ledger.Containers.Get(id); container != nil && container.Node == node && !container.Launched {
 		s.Record(ledger.Change{Launch: id})

@@ -30,7 +30,7 @@ func (s *Scheduler) auditAccounts() (err error) {
 	}
 	for container := range s.ledger.Containers.All() {
 		j := s.jobs[container.Job]
-		size := s.measure(j.Asks[container.Ask].Shape, j.Asks[container.Ask].Shared)
+		size := s.measure(j.Asks[container.Ask].Shape, s.sharedBy(j.Job, &j.Asks[container.Ask]))
 		if add(used, j.user, size, 1); container.Evicted {
 			add(shift, j.user, size, -1)
 		}
@@ -75,7 +75,7 @@ func (s *Scheduler) auditHolds() error {
 
 // auditLane tries every node for a lane that waits.
 func (s *Scheduler) auditLane(l *lane) error {
-	if l.class.members != nil || !l.wants() || l.limiting() != nil {
+	if l.class.gang != nil || !l.wants() || l.limiting() != nil {
 		return nil
 	}
 	for _, h := range s.members {
@@ -92,7 +92,7 @@ func (s *Scheduler) AuditSearch() error {
 	s.refresh()
 	var fitting []*lane
 	for _, l := range s.lanes {
-		if l.class.members != nil || l.class.obstacle != "" || s.liveRules > 0 || s.queueThresholds || s.policy.Placement == model.PlaceLeastLoad {
+		if l.class.gang != nil || l.class.obstacle != "" || s.liveRules > 0 || s.queueThresholds || s.policy.Placement == model.PlaceLeastLoad {
 			continue
 		}
 		var best *host

@@ -44,7 +44,7 @@ func (s *Scheduler) passerOn(h *host, classes bitset) *lane {
 	clear(*fitting)
 	s.addFitting(fitting, need{h.room.CPU, h.room.Memory})
 	fitting.keepOnly(classes)
-	fitting.removeAll(s.groups)
+	fitting.removeAll(s.gangs)
 	accept := func(l *lane) bool { return l.wants() && s.passes(l, h) }
 	if s.policy.Order == model.OrderArrival {
 		return s.first(s.root, *fitting, func(l *lane) bool { return l.wants() && s.refuses(l.class, h, s.passes(l, h)) == admitted })

@@ -94,7 +94,7 @@ func (s *Scheduler) localTo(d *demand, h *host) *demand {
 	}
 	local := d.job.backlog.byNode[h.Offer.Name]
 	for _, other := range local[:min(len(local), looked)] {
-		if other.lane != nil && other.class == d.class && other.since <= d.since && other.lane.class.members == nil {
+		if other.lane != nil && other.class == d.class && other.since <= d.since && other.lane.class.gang == nil {
 			return other
 		}
 	}

@@ -45,20 +45,13 @@ type wish struct {
 	verdicts []verdict
 	// shared is set if the size has resources that are counted across the cluster.
 	shared map[string]model.Milli
+	// gang is set if it stands for all the slots of one, and then it has no shape.
+	gang *gangWish
 
 	// Only a demand's private class has these.
 	passedOver map[model.NodeID]string
 	near       *preference
 	within     model.Locality
-	// members makes it a group, which is granted whole.
-	members []member
-}
-
-// member is the tasks that one ask has in a group.
-type member struct {
-	demand *demand
-	class  *class
-	count  int64
 }
 
 type need struct {
@@ -74,8 +67,8 @@ type waitlist struct {
 	bySlot    []*class
 	needs     []need
 	freeSlots []int
-	// feasible has the slots of classes without an obstacle, and groups those of groups among them.
-	feasible, groups bitset
+	// feasible has the slots of classes without an obstacle, and gangs those of gangs among them.
+	feasible, gangs bitset
 	// plain has those that only need CPU and memory.
 	plain bitset
 	key   []byte
@@ -83,7 +76,7 @@ type waitlist struct {
 
 // classOf returns the shared class of an ask, which must be given back with dropClass.
 func (s *Scheduler) classOf(record *model.Job, ask *model.Ask) *class {
-	w := wish{shape: ask.Shape, shared: ask.Shared, role: roleOf(record, ask), confines: confinesOf(ask)}
+	w := wish{shape: ask.Shape, shared: s.sharedBy(record, ask), role: roleOf(record, ask), confines: confinesOf(ask)}
 	w.preemptible = record.Spec.Preemptible && w.role != master
 	w.verdicts = s.verdictsOn(record, ask, w.preemptible)
 	key := strconv.AppendInt(s.key[:0], int64(w.shape.CPU), 36)
@@ -171,8 +164,8 @@ func (s *Scheduler) assess(c *class) {
 	s.open.add(c.slot)
 	s.anywhere.add(c.slot)
 	switch {
-	case c.members != nil:
-		s.groups.add(c.slot)
+	case c.gang != nil:
+		s.gangs.add(c.slot)
 	case c.isPlain():
 		s.plain.add(c.slot)
 	case c.role == master:
@@ -182,7 +175,7 @@ func (s *Scheduler) assess(c *class) {
 
 func (s *Scheduler) clearSlot(slot int) {
 	s.needs[slot], s.firstFit[slot] = need{cpu: unlimited}, 0
-	for _, set := range []bitset{s.feasible, s.groups, s.plain, s.masterClasses, s.open, s.anywhere, s.unholdable, s.shortened} {
+	for _, set := range []bitset{s.feasible, s.gangs, s.plain, s.masterClasses, s.open, s.anywhere, s.unholdable, s.shortened} {
 		set.remove(slot)
 	}
 }

@@ -19,12 +19,14 @@ type job struct {
 	// backlog is nil until one of several asks has pending tasks, and app unless the job has a master.
 	backlog *backlog
 	app     *app
+	// gang is the class of a whole one, and privateGang that less the nodes that it has passed over.
+	gang, privateGang *class
 	// pause keeps a task that is restarted from doing so in a tight loop.
 	pause     timer
 	lastPause span
 }
 
-// demand is one ask of a job. A group is stood for by its first ask with pending tasks.
+// demand is one ask of a job. The first stands for a whole gang.
 type demand struct {
 	job   *job
 	ask   int
@@ -61,6 +63,8 @@ func (s *Scheduler) track(record *model.Job, since model.Time) {
 	}
 	if record.App != nil {
 		s.trackApp(j)
+	} else if record.Spec.Gang != nil {
+		j.gang = s.gangClassOf(record.Spec.Gang, j.demands[0].class, j.demands[model.SlotAsk].class)
 	}
 	if record.Tasks.Running > 0 {
 		for _, container := range s.ledger.OfJob(j.ID) {
@@ -86,6 +90,8 @@ func (s *Scheduler) untrack(j *job) {
 	}
 	if j.app != nil {
 		s.untrackApp(j)
+	} else if j.gang != nil {
+		s.dropClass(j.gang)
 	}
 	s.timers.drop(&j.pause)
 	s.dropRule(j.rank)
@@ -129,14 +135,12 @@ func (s *Scheduler) want(d *demand) {
 		s.setWanted(d, nil, 0)
 	case d.listed && (int64(d.priority) != j.urgency() || d.class.role == worker && j.app.stalled):
 		s.setWanted(d, nil, 0)
-	case ask.Group == 0:
+	case j.gang != nil:
+		s.setWanted(d, s.narrowedGang(j), min(allowed, j.Tasks.Pending()))
+	default:
 		if s.setWanted(d, s.narrowed(d), min(allowed, j.pendingOf(ask))); d.class.role != batch && d.listed {
 			s.expectTangle()
 		}
-	case j.leads(d.ask):
-		s.setWanted(d, s.groupOf(d), 1)
-	default:
-		s.setWanted(d, nil, 0)
 	}
 }
 

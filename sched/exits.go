@@ -12,18 +12,19 @@ import (
 // Exited takes a node's report. A repeated report, or one about another node's container, changes nothing.
 func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	container := s.ledger.Containers.Get(exit.Container)
-	if container == nil || container.Node != node {
+	if container == nil || container.Node != node || container.Rider {
 		return
 	}
 	if s.stale {
 		s.refresh()
 	}
-	h := s.hosts[node]
-	r := s.removeRun(h, container)
-	job := s.ledger.Jobs.Get(container.Job)
-	if cause := exit.Ending.Cause; cause >= model.CauseExit && cause <= model.CauseTimeLimit {
-		s.learn(&r)
+	h, job := s.hosts[node], s.ledger.Jobs.Get(container.Job)
+	if job.Spec.Gang != nil {
+		s.gangExited(s.jobs[job.ID], container, exit)
+		return
 	}
+	r := s.removeRun(h, container)
+	s.learnFrom(&r, exit.Ending)
 	s.ends = append(s.ends, ledger.End{Job: job.ID, Exit: exit})
 	end := &s.ends[len(s.ends)-1]
 	end.Requeue, end.Exit.Ending = s.judge(job, container, exit.Ending)
@@ -32,11 +33,8 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	}
 	s.Record(ledger.Change{End: end})
 	s.freed(h)
-	if end.Requeue != nil && job.Spec.Restart && !container.Evicted {
-		s.pauseRestart(&r)
-	}
-	if end.Requeue != nil && len(job.PassedOver) > 0 {
-		s.failIfStranded(job)
+	if end.Requeue != nil {
+		s.requeued(r.job, container)
 	}
 	switch {
 	case r.class.role == worker && exit.Ending.Cause != model.CausePassedOver && !job.IsOver():
@@ -46,10 +44,25 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	}
 }
 
+func (s *Scheduler) learnFrom(r *run, ending model.Ending) {
+	if ending.Cause >= model.CauseExit && ending.Cause <= model.CauseTimeLimit {
+		s.learn(r)
+	}
+}
+
+// requeued follows the end of an attempt whose task is pending again.
+func (s *Scheduler) requeued(j *job, attempt *model.Container) {
+	if j.Spec.Restart && !attempt.Evicted {
+		s.pauseRestart(j, attempt.Granted)
+	}
+	if len(j.PassedOver) > 0 {
+		s.failIfStranded(j.Job)
+	}
+}
+
 // pauseRestart doubles the pause before a task is started again for as long as its runs are short.
-func (s *Scheduler) pauseRestart(r *run) {
-	j := r.job
-	if j.lastPause = min(max(2*j.lastPause, second), minute); s.now-r.started > minute {
+func (s *Scheduler) pauseRestart(j *job, started model.Time) {
+	if j.lastPause = min(max(2*j.lastPause, second), minute); s.now-started > minute {
 		j.lastPause = second
 	}
 	s.setTimer(&j.pause, s.now+j.lastPause, func() { s.requeue(j) })

@@ -65,7 +65,7 @@ func (s *Scheduler) serveLate(l *lane) {
 		}
 	}
 	for _, h := range s.freedHosts {
-		if h.gatedAt != 0 && l.class.members == nil && s.passes(l, h) && s.refuses(l.class, h, true) == admitted {
+		if h.gatedAt != 0 && l.class.gang == nil && s.passes(l, h) && s.refuses(l.class, h, true) == admitted {
 			s.start(l, s.planOn(l, h), nil)
 			return
 		}

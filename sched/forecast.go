@@ -203,8 +203,8 @@ const (
 // planHold returns where room for the next task of a lane should be free first, with hosts before others, or nil.
 func (s *Scheduler) planHold(l *lane, hosts []*host, firm bool) []*part {
 	c := l.class
-	if c.members != nil {
-		return s.planGroupHold(c, hosts, firm)
+	if c.gang != nil {
+		return s.planGangHold(c, hosts, firm)
 	}
 	trial := partOf(nil, c)
 	var best *host

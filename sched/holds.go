@@ -1,6 +1,10 @@
 package sched
 
-import "github.com/covey-sched/covey/sched/model"
+import (
+	"slices"
+
+	"github.com/covey-sched/covey/sched/model"
+)
 
 // hold is a reservation: room kept for the next task of a lane, and charged to its user from the start.
 type hold struct {
@@ -96,7 +100,7 @@ func (s *Scheduler) vacate(h *hold) {
 func (s *Scheduler) reopenHolding(h *host) {
 	s.holdVersion++
 	for slot := range s.unholdable.all() {
-		if c := s.bySlot[slot]; c.members != nil || s.unsuited(c, h) == admitted {
+		if c := s.bySlot[slot]; c.gang != nil || s.unsuited(c, h) == admitted {
 			s.unholdable.remove(slot)
 		}
 	}
@@ -125,7 +129,7 @@ func (s *Scheduler) release(h *hold) {
 func (s *Scheduler) replan(h *hold) {
 	hosts := h.hosts
 	if h.evicting {
-		if h.evictsOn != nil && h.evictsOn.isStopping() {
+		if h.evictsOn != nil && h.evictsOn.isStopping() || h.evictsOn == nil && slices.ContainsFunc(hosts, (*host).isStopping) {
 			s.setTimer(&h.review, s.now+second, func() { s.replan(h) })
 		} else {
 			s.release(h) // something else keeps it from starting there

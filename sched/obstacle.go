@@ -18,20 +18,15 @@ func (s *Scheduler) obstacleTo(c *class) string {
 	if s.fitsEmpty(c, func(*host) bool { return true }) {
 		return ""
 	}
-	if c.members == nil {
+	if c.gang == nil {
 		return s.describeMisfit(c)
 	}
-	for _, m := range c.members {
-		if obstacle := s.obstacleTo(m.class); obstacle != "" {
-			return obstacle
-		}
-	}
-	return "all the nodes together cannot hold its tasks at once"
+	return s.obstacleToGang(c.gang)
 }
 
 func (s *Scheduler) aboveLimit(c *class) string {
 	for _, name := range slices.Sorted(maps.Keys(c.shared)) {
-		if count := s.policy.Resources[name]; c.shared[name] > count {
+		if count := s.counted[name]; c.shared[name] > count {
 			return fmt.Sprintf("it needs %s=%s and the cluster has %s", name, c.shared[name], count)
 		}
 	}
@@ -107,12 +102,14 @@ func (s *Scheduler) obstacleToJob(record *model.Job) (obstacle string) {
 	for i := 0; i < len(j.demands) && obstacle == ""; i++ {
 		switch d, ask := j.demands[i], &record.Asks[i]; {
 		case len(ask.Pending) == 0:
-		case ask.Group == 0 && len(record.PassedOver) == 0 && d.class.isActive():
+		case record.Spec.Gang != nil:
+			j.gang = s.gangClassOf(record.Spec.Gang, d.class, j.demands[model.SlotAsk].class)
+			obstacle = s.obstacleTo(s.narrowedGang(j))
+			s.dropClass(j.gang)
+		case len(record.PassedOver) == 0 && d.class.isActive():
 			obstacle = d.class.obstacle
-		case ask.Group == 0:
+		default:
 			obstacle = s.obstacleTo(s.narrowed(d))
-		case j.leads(i):
-			obstacle = s.obstacleTo(s.groupOf(d))
 		}
 	}
 	for i := range j.demands {

@@ -88,7 +88,7 @@ func (s *Scheduler) serveOwner(h *host) bool {
 	}
 	var liked []*class
 	for slot := range s.feasible.all() {
-		if c := s.bySlot[slot]; c.members == nil && c.rankOn(h) > floor && s.barred(c, h) == admitted {
+		if c := s.bySlot[slot]; c.gang == nil && c.rankOn(h) > floor && s.barred(c, h) == admitted {
 			liked = append(liked, c)
 		}
 	}

@@ -31,6 +31,7 @@ type placement struct {
 	demand *demand
 	host   *host
 	guest  bool
+	rider  bool
 }
 
 // Place grants containers. It stops after about limit grants, and then the next call goes on.
@@ -90,7 +91,7 @@ func (s *Scheduler) reopen(h *host) {
 		}
 	}
 	s.addFitting(&s.open, h.open)
-	s.open.addAll(s.groups)
+	s.open.addAll(s.gangs)
 	s.again, s.reclaimable = true, true
 }
 
@@ -99,7 +100,7 @@ func (s *Scheduler) reopen(h *host) {
 func (s *Scheduler) closeMisfits() {
 	s.mask.copyOf(s.open)
 	s.mask.removeAll(s.anywhere)
-	s.mask.removeAll(s.groups)
+	s.mask.removeAll(s.gangs)
 	for slot := range s.mask.all() {
 		n, plain, at := s.needs[slot], s.plain.has(slot), s.firstFit[slot]
 		for ; int(at) < len(s.freedHosts); at++ {
@@ -126,7 +127,7 @@ func (s *Scheduler) serveInOrder() {
 				s.closeAll()
 			}
 		case s.holdForPassed(l):
-		case s.policy.Order == model.OrderArrival && l.class.members == nil && plan[0].host.hold != nil:
+		case s.policy.Order == model.OrderArrival && l.class.gang == nil && plan[0].host.hold != nil:
 			s.backfillOn(plan[0].host, s.feasible) // an earlier job that ends in time comes before this one
 		default:
 			if quick := s.quickerThan(l); quick != nil {
@@ -156,8 +157,8 @@ func (s *Scheduler) closeAll() {
 func (s *Scheduler) planNow(l *lane, own *hold) []placement {
 	c := l.class
 	var plan []placement
-	if c.members != nil {
-		plan = s.planGroupNow(l, own)
+	if c.gang != nil {
+		plan = s.planGangNow(l, own)
 	} else if h := s.choose(l); h != nil {
 		plan = s.planOn(l, h)
 	}
@@ -181,7 +182,7 @@ func (s *Scheduler) isGuest(l *lane, c *class, h *host) bool {
 // start grants a plan for the head of a lane, in place of the hold if there is one.
 func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 	d := l.head()
-	if l.class.members == nil {
+	if l.class.gang == nil {
 		if local := s.localTo(d, plan[0].host); local != nil {
 			d, plan[0].demand = local, local
 		} else if (own == nil || !own.evicting) && s.holdsOut(d, plan[0].host) {
@@ -195,6 +196,9 @@ func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 		s.release(own)
 	}
 	for _, p := range plan {
+		if p.rider {
+			continue
+		}
 		before := p.host.unkept
 		if s.regate(p.host); p.host.unkept.cpu > before.cpu || p.host.unkept.memory > before.memory {
 			s.reopen(p.host)
@@ -214,18 +218,25 @@ func (s *Scheduler) start(l *lane, plan []placement, own *hold) {
 
 func (s *Scheduler) grant(p placement) {
 	d, h := p.demand, p.host
-	task := d.job.Asks[d.ask].Pending[0].First
+	var task model.Task
 	var locality model.Locality
-	if d.class.role == worker {
+	switch {
+	case d.class.role == worker:
 		if task = d.job.App.LastTask + 1; d.near != nil {
 			locality = s.localityOf(d.near, h)
 		}
+	case d.job.gang != nil && d.ask == model.SlotAsk:
+		task = s.grants[len(s.grants)-1].Task
+	default:
+		task = d.job.Asks[d.ask].Pending[0].First
 	}
 	tries := d.job.Tries[task]
-	tries.Attempts++
+	if tries.Attempts++; d.job.gang != nil && d.ask == model.SlotAsk {
+		tries = s.grants[len(s.grants)-1].Tries
+	}
 	s.grants = append(s.grants, model.Container{
 		ID: s.ledger.LastContainer + 1, Job: d.job.ID, Ask: d.ask, Task: task, Tries: tries,
-		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest, Locality: locality,
+		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest, Rider: p.rider, Locality: locality,
 	})
 	container := &s.grants[len(s.grants)-1]
 	s.Record(ledger.Change{Grant: container})

@@ -27,10 +27,19 @@ const (
 	linkWait = 5 * second
 )
 
+// evict stops a task so that it runs again later, and with a slot its whole gang.
 func (s *Scheduler) evict(h *host, r *run) {
-	s.Record(ledger.Change{Evict: r.id})
-	s.markStopping(h, r, true)
-	s.stir(r.job)
+	if r.job.gang == nil {
+		s.Record(ledger.Change{Evict: r.id})
+		s.markStopping(h, r, true)
+		s.stir(r.job)
+	} else if !r.stopping {
+		for container := range s.ledger.OfGang(r.job.Job, s.ledger.Containers.Get(r.id).Task) {
+			s.Record(ledger.Change{Evict: container.ID})
+			on := s.hosts[container.Node]
+			s.markStopping(on, &on.runs[on.find(container.ID)], true)
+		}
+	}
 }
 
 // reclaim evicts preemptible tasks for those with a better right to their room, which is then held for them.
@@ -61,7 +70,7 @@ func (s *Scheduler) reclaim() {
 		}
 	}
 	for slot := range s.feasible.all() {
-		if c := s.bySlot[slot]; c.queue != nil && c.queue.isShort() && c.members == nil {
+		if c := s.bySlot[slot]; c.queue != nil && c.queue.isShort() && c.gang == nil {
 			s.reclaimLimit(c)
 		}
 	}
@@ -70,7 +79,7 @@ func (s *Scheduler) reclaim() {
 
 // mayReclaim spares the search for victims where there is no right to any.
 func (s *Scheduler) mayReclaim(c *class) bool {
-	if c.members != nil || c.within != model.Anywhere {
+	if c.within != model.Anywhere {
 		return false
 	}
 	return c.queue.isShort() || slices.ContainsFunc(s.owners, func(o *owner) bool { return o.rank != nil }) || s.policy.KeepScarce && s.needsScarce(c)
@@ -110,6 +119,9 @@ func (s *Scheduler) mayTakeBack(l *lane, r *run) bool {
 
 // evictFor makes room for the next task of a lane, in place of a hold that it has, where the fewest and youngest must go.
 func (s *Scheduler) evictFor(l *lane, old *hold) bool {
+	if l.class.gang != nil {
+		return s.evictForGang(l, old)
+	}
 	var best *part
 	var fewest []*run
 	oldest := func(victims []*run) model.ContainerID {

@@ -40,7 +40,7 @@ func (w *world) rarely(words ...string) string {
 
 // Every one of the settings has these queues and limits, which checkLimits knows.
 const (
-	queues = "resources: {licence: 3}, queues: {lab: {guarantee: 50%, limit: cpus=12, queues: {a: {guarantee: 30%, weight: 2}, b: {limit: cpus=6, user_limit: cpus=4}}}, c: {guarantee: cpus=4}}"
+	queues = "resources: {licence: 3}, environments: {few: {slots: 5}}, queues: {lab: {guarantee: 50%, limit: cpus=12, queues: {a: {guarantee: 30%, weight: 2}, b: {limit: cpus=6, user_limit: cpus=4}}}, c: {guarantee: cpus=4}}"
 
 	licences, queueCPUs, userCPUs = 3 * model.Whole, 6 * model.Whole, 4 * model.Whole
 )
@@ -59,9 +59,11 @@ func (w *world) addNode() {
 
 func (w *world) newJob() *model.Job {
 	return parseJob([]string{
+		pick(w, "", "", "", "", "slots=2", "slots=3-6", "slots=4"), pick(w, "", "spread=round-robin", "spread=one-node", "spread=2"),
+		w.rarely("master-alone", "master-memory=6G", "pe=few"),
 		pick(w, "user=ann", "user=bob", "user=cy"), pick(w, "", "queue=a", "queue=b", "queue=c"), pick(w, "cpus=0.5", "cpus=1", "cpus=1", "cpus=3", "cpus=4"),
 		pick(w, "", "memory=2G"), w.rarely("gpu=0.5", "gpu=2", "licence=1", "licence=3"), pick(w, "", "tasks=1-3", "tasks=2-12:2%2"),
-		pick(w, "", "time=20s", "time=10m"), pick(w, "", "preemptible"), w.rarely("together"), w.rarely("priority=1", "no-requeue"),
+		pick(w, "", "time=20s", "time=10m"), pick(w, "", "preemptible"), w.rarely("priority=1", "no-requeue"),
 		w.rarely(`require=labels.disk == "ssd"`, "rank=memory", "near=n1", "rack=r1"),
 	})
 }
@@ -84,6 +86,10 @@ func (w *world) pass(span time.Duration) {
 }
 
 func (w *world) exit(container *model.Container, cause model.Cause) {
+	if w.Ledger().Jobs.Get(container.Job).Spec.Gang != nil && container.Ask > 0 && !container.Rider && !container.Stopping && !container.Launched && cause == model.CauseExit {
+		w.Launched(container.Node, container.ID)
+		return
+	}
 	if container.Stopping {
 		cause = pick(w, cause, model.CauseCancelled, model.CauseCancelled)
 	}
@@ -134,7 +140,7 @@ func (w *world) changeJob(job *model.Job) {
 	case 2:
 		edited, other := job.Clone(), w.newJob()
 		edited.Spec.Priority, edited.Spec.Preemptible = other.Spec.Priority, other.Spec.Preemptible
-		if w.random.IntN(2) == 0 {
+		if w.random.IntN(2) == 0 && job.Spec.Gang == nil {
 			edited.Spec.Queue, edited.Asks[0].Shape = other.Spec.Queue, other.Asks[0].Shape
 		}
 		if w.CheckEdit(edited) == nil {
@@ -166,6 +172,7 @@ func (w *world) commit() {
 	changes := w.Changes()
 	for _, change := range changes {
 		if change.Grant != nil {
+			w.checkGang(change.Grant)
 			w.trace = append(w.trace, fmt.Sprint(*change.Grant))
 		} else if c := w.Ledger().Containers.Get(change.Evict); c != nil && !w.mayBeEvicted(c) {
 			w.t.Fatalf("job %d is evicted though it is not preemptible", c.Job)
@@ -178,6 +185,26 @@ func (w *world) commit() {
 	}
 	if !reflect.DeepEqual(slices.Collect(w.replica.Containers.All()), slices.Collect(w.Ledger().Containers.All())) || w.replica.Jobs.Len() != w.Ledger().Jobs.Len() {
 		w.t.Fatal("the replica differs from the working copy")
+	}
+}
+
+// checkGang holds a gang that has just been granted to its rule.
+func (w *world) checkGang(first *model.Container) {
+	job := w.Ledger().Jobs.Get(first.Job)
+	gang, byNode, slots := job.Spec.Gang, map[model.NodeID]int64{}, int64(0)
+	if gang == nil || first.Ask != 0 {
+		return
+	}
+	for container := range w.Ledger().OfGang(job, first.Task) {
+		byNode[container.Node]++
+		slots++
+	}
+	broken := slots < gang.Min || slots > gang.Max || gang.Spread == model.OneNode && len(byNode) > 1 || gang.MasterAlone && byNode[first.Node] > 1
+	for node, count := range byNode {
+		broken = broken || gang.Spread > 0 && count != int64(gang.Spread) && (node != first.Node || !gang.MasterAlone)
+	}
+	if broken {
+		w.t.Fatalf("job %d, with %+v, is given %v", job.ID, *gang, byNode)
 	}
 }
 
@@ -221,11 +248,14 @@ func (w *world) checkLimits() error {
 			used["b"] += l.Shape(container).CPU
 			used[job.Owner.Name] += l.Shape(container).CPU
 		}
-		if job.AtOnce > 0 && job.Tasks.Running > job.AtOnce && job.Asks[0].Group == 0 {
+		if job.Spec.Gang != nil && job.Spec.Gang.Environment != "" {
+			used["few"] += model.Whole
+		}
+		if job.AtOnce > 0 && job.Tasks.Running > job.AtOnce {
 			return fmt.Errorf("job %d runs more tasks than its array allows", job.ID)
 		}
 	}
-	if used["licence"] > licences || used["b"] > queueCPUs || max(used["ann"], used["bob"], used["cy"]) > userCPUs {
+	if used["licence"] > licences || used["few"] > 5*model.Whole || used["b"] > queueCPUs || max(used["ann"], used["bob"], used["cy"]) > userCPUs {
 		return fmt.Errorf("a limit is exceeded: %v", used)
 	}
 	return nil
@@ -258,7 +288,9 @@ func (w *world) healAndFinish() {
 		w.pass(time.Second)
 		for container := range l.Containers.All() {
 			// A master waits for its containers, and they for a master that is being restarted.
-			if job := l.Jobs.Get(container.Job); job.App == nil || job.App.Outcome != nil || container.Stopping || container.Ask > 0 && w.hasMaster(job) {
+			if job := l.Jobs.Get(container.Job); container.Rider {
+				continue
+			} else if job.App == nil || job.App.Outcome != nil || container.Stopping || container.Ask > 0 && w.hasMaster(job) {
 				w.exit(container, model.CauseExit)
 				break
 			}

@@ -75,8 +75,8 @@ func (s *Scheduler) serveInPlace(h *hold) {
 		return
 	}
 	l, host := h.lane, h.hosts[0]
-	if l.class.members != nil {
-		if plan := s.planGroupNow(l, h); plan != nil {
+	if l.class.gang != nil {
+		if plan := s.planGangNow(l, h); plan != nil {
 			s.start(l, plan, h)
 			return
 		}
@@ -105,7 +105,7 @@ func (s *Scheduler) challengeHolds() {
 			continue
 		}
 		for _, h := range slices.Clone(s.holds[max(len(s.holds)-challenged, 0):]) {
-			wanted := func(host *host) bool { return l.class.members != nil || s.barred(l.class, host) == admitted }
+			wanted := func(host *host) bool { return l.class.gang != nil || s.barred(l.class, host) == admitted }
 			if !h.firm && slices.ContainsFunc(h.hosts, wanted) && s.outranks(l, h) {
 				s.release(h)
 			}

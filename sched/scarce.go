@@ -64,10 +64,13 @@ func (s *Scheduler) needsRare(c *class) bool {
 }
 
 // needsScarce reports whether the ordinary nodes that are up could not run c.
+// For a gang it is about the slots that would not need a scarce node by themselves.
 func (s *Scheduler) needsScarce(c *class) bool {
 	if c.homedVersion != s.version {
 		c.homedVersion = s.version
-		c.homed = !s.needsRare(c) && s.fitsEmpty(c, func(h *host) bool { return h.tier == 0 && h.takesAny() })
+		c.homed = !s.needsRare(c) && s.fitsEmptyAs(c, func(slot *class, h *host) bool {
+			return h.takesAny() && (h.tier == 0 || slot != c && s.needsScarce(slot))
+		})
 	}
 	return !c.homed
 }

@@ -102,7 +102,13 @@ func (s *scenario) decide() {
 	s.Place(100)
 	l := s.Ledger()
 	for _, change := range s.Changes() {
-		if c := change.Grant; c != nil {
+		if c := change.Grant; c != nil && l.Jobs.Get(c.Job).Spec.Gang != nil {
+			s.sayGang(c)
+		} else if c := l.Containers.Get(max(change.Stop, change.Evict)); c != nil && l.Jobs.Get(c.Job).Spec.Gang != nil {
+			if !c.Rider {
+				s.sayf("stop %d.%d on %s", c.Job, c.Task, l.Nodes[c.Node].Offer.Name)
+			}
+		} else if c := change.Grant; c != nil {
 			s.sayf("%s", strings.TrimSuffix(fmt.Sprintf("start %d.%d on %s, attempt %d %v", c.Job, c.Task, l.Nodes[c.Node].Offer.Name, c.Tries.Attempts, c.Devices), " map[]"))
 		} else if c := l.Containers.Get(change.Stop); c != nil {
 			s.sayf("stop %d.%d", c.Job, c.Task)
@@ -119,6 +125,19 @@ func (s *scenario) decide() {
 			s.sayf("reserve %s for job %d", host.Offer.Name, job)
 		}
 		s.reserved[host.ID] = s.ConditionOf(host.ID).ReservedFor
+	}
+}
+
+func (s *scenario) sayGang(first *model.Container) {
+	l := s.Ledger()
+	var shares []string
+	for c := range l.OfGang(l.Jobs.Get(first.Job), first.Task) {
+		if !c.Rider {
+			shares = append(shares, fmt.Sprint(l.Nodes[c.Node].Offer.Name, "=", len(l.WithRiders(c))))
+		}
+	}
+	if first.Ask == 0 {
+		s.sayf("start %d.%d on %s, attempt %d", first.Job, first.Task, strings.Join(shares, " "), first.Tries.Attempts)
 	}
 }
 
@@ -169,14 +188,20 @@ func (s *scenario) event(verb string, args []string) {
 func (s *scenario) jobEvent(verb string, job *model.Job, tasks model.TaskSet, args []string) {
 	endings := map[string]model.Ending{
 		"exit": {Cause: model.CauseExit}, "unsuitable": {Cause: model.CausePassedOver, Detail: "no folder"}, "stopped": {Cause: model.CauseCancelled},
+		"overflow": {Cause: model.CauseOutOfMemory},
 	}
 	switch ending, ends := endings[verb]; {
 	case ends:
-		if len(args) > 0 {
-			ending.Code = must(strconv.Atoi(args[0]))
+		on := ""
+		for _, arg := range args {
+			if name, isNode := strings.CutPrefix(arg, "on="); isNode {
+				on = name
+			} else {
+				ending.Code = must(strconv.Atoi(arg))
+			}
 		}
 		for _, container := range s.Ledger().OfJob(job.ID) {
-			if tasks == nil || tasks.Has(container.Task) {
+			if (tasks == nil || tasks.Has(container.Task)) && (on == "" || s.Ledger().Nodes[container.Node].Offer.Name == on) {
 				s.Exited(container.Node, model.Exit{Container: container.ID, Ending: ending})
 			}
 		}
@@ -184,7 +209,7 @@ func (s *scenario) jobEvent(verb string, job *model.Job, tasks model.TaskSet, ar
 		s.Cancel(job, tasks)
 	case verb == "launch":
 		for _, container := range s.Ledger().OfJob(job.ID) {
-			if tasks.Has(container.Task) {
+			if tasks.Has(container.Task) && !container.Rider && container.Ask > 0 {
 				s.Launched(container.Node, container.ID)
 			}
 		}

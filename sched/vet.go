@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,6 +18,9 @@ func (s *Scheduler) vet(job *model.Job) error {
 	err := cmp.Or(s.checkQueue(spec.QueueName(), job.Owner.Name),
 		model.In("require", s.checkRule(ruleKey{text: spec.Require}, spec.WaitForNodes)),
 		model.In("rank", s.checkRule(ruleKey{text: spec.Rank, score: true}, spec.WaitForNodes)))
+	if spec.Gang != nil {
+		err = cmp.Or(err, s.vetGang(job), model.In("master-require", s.checkRule(ruleKey{text: job.Asks[0].Require}, spec.WaitForNodes)))
+	}
 	if divide(job.Asks, s.policy); err != nil || spec.WaitForNodes {
 		return err
 	}
@@ -83,7 +87,7 @@ func (s *Scheduler) CheckEdit(edited *model.Job) error {
 		return err
 	}
 	sameSize := slices.EqualFunc(job.Asks, edited.Asks, func(a, b model.Ask) bool { return a.SameSize(&b) })
-	if !sameSize || job.Spec.TimeLimit != edited.Spec.TimeLimit || job.Spec.QueueName() != edited.Spec.QueueName() || job.Spec.Preemptible && !edited.Spec.Preemptible {
+	if !sameSize || !reflect.DeepEqual(job.Spec.Gang, edited.Spec.Gang) || job.Spec.TimeLimit != edited.Spec.TimeLimit || job.Spec.QueueName() != edited.Spec.QueueName() || job.Spec.Preemptible && !edited.Spec.Preemptible {
 		return model.Errorf(model.Conflict, "it has running tasks, which keep their size, time limit and queue, and stay preemptible; `covey hold %d` lets them end first", job.ID)
 	}
 	return nil

@@ -88,8 +88,8 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		e.Reason = "every node that could run it is closed to it just now"
 	case ready == 0 && !e.Unforeseeable && refusals[refusedFull] == open:
 		e.Reason = "the nodes that could run it are taken by tasks that never end, so no room is reserved"
-	case l.class.members != nil:
-		e.Reason = "there is not room for all of its tasks at once"
+	case l.class.gang != nil:
+		e.Reason = "there is not room for all of its slots at once"
 	case refusals[refusedHeld] > 0:
 		e.Reason = "the free room is reserved for another job, and this one might not end in time; a short --time, or --preemptible, lets it pass"
 	case refusals[refusedScarce] > 0:
@@ -146,9 +146,9 @@ func (s *Scheduler) explainHolds(d *demand, e *Explanation) (ready model.Time) {
 		e.Ahead, e.MoreAhead = nil, 0
 		return max(ready, s.now)
 	}
-	if l.class.members != nil {
+	if l.class.gang != nil {
 		defer func(cursor int) { s.cursor = cursor }(s.cursor) // asking must not change what is decided
-		for _, p := range s.planGroupHold(l.class, nil, true) {
+		for _, p := range s.planGangHold(l.class, nil, true) {
 			at, _ := s.outlook(p, 0)
 			ready = max(ready, at)
 		}

@@ -9,8 +9,8 @@ import (
 
 func (s *Scheduler) explainNodes(l *lane, e *Explanation) (counts [refusedScarce + 1]int) {
 	c := l.class
-	if c.members != nil {
-		c = c.members[0].class
+	if c.gang != nil {
+		c = c.gang.master
 	}
 	names := map[string][]string{}
 	for _, h := range s.members {

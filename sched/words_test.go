@@ -81,13 +81,14 @@ func parseOffer(name string, words []string) model.Offer {
 	return offer
 }
 
-// parseJob reads asks separated by "+", which form a group if the word "together" is among them.
+// parseJob reads asks separated by "+".
 func parseJob(words []string) *model.Job {
 	job := &model.Job{Owner: model.User{Name: "ann"}}
 	ask, spec := model.Ask{Pending: model.OneTask(1)}, &job.Spec
 	flags := map[string]*bool{"no-requeue": &spec.NoRequeue, "wait-for-nodes": &spec.WaitForNodes, "preemptible": &spec.Preemptible, "restart": &spec.Restart}
 	texts := map[string]*string{"user": &job.Owner.Name, "name": &spec.Name, "queue": &spec.Queue, "require": &spec.Require, "rank": &spec.Rank}
 	var shape []string
+	parallel := map[string]string{}
 	for _, word := range append(slices.Clip(words), "+") {
 		switch key, value, _ := strings.Cut(word, "="); {
 		case key == "":
@@ -111,15 +112,28 @@ func parseJob(words []string) *model.Job {
 			job.App = &model.App{LastTask: model.MasterTask}
 		case key == "external":
 			job.App, ask.Pending = &model.App{External: true}, nil
-		case key == "together":
-			ask.Group = 1
+		case slices.Contains([]string{"slots", "spread", "pe", "master-memory", "master-require", "master-alone"}, key):
+			parallel[key] = value
 		case key == "+":
 			ask.Shape, _ = parseShape(shape)
 			job.Asks = append(job.Asks, ask)
-			ask, shape = model.Ask{Pending: model.OneTask(1), Group: ask.Group}, nil
+			ask, shape = model.Ask{Pending: model.OneTask(1)}, nil
 		default:
 			shape = append(shape, word)
 		}
 	}
+	if parallel["slots"] != "" {
+		makeGang(job, parallel)
+	}
 	return job
+}
+
+func makeGang(job *model.Job, words map[string]string) {
+	slots := must(model.ParseSpans(words["slots"]))[0]
+	_, alone := words["master-alone"]
+	job.Spec.Gang = &model.Gang{Min: int64(slots.First), Max: int64(slots.Last), Spread: must(model.ParseSpread(words["spread"])), Environment: words["pe"], MasterAlone: alone}
+	job.Asks = append(job.Asks, model.Ask{Shape: job.Asks[0].Shape, PreferNodes: job.Asks[0].PreferNodes, PreferRacks: job.Asks[0].PreferRacks})
+	if job.Asks[0].Require = words["master-require"]; words["master-memory"] != "" {
+		job.Asks[0].Shape.Memory = must(model.ParseBytes(words["master-memory"]))
+	}
 }

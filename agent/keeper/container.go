@@ -33,6 +33,9 @@ type container struct {
 	// launchedBy is the request that filled it, after it had waited empty for so long.
 	launchedBy string
 	waited     time.Duration
+	// gate is nil unless it waits for its gang. ready, under the keeper's lock, says that its gang need not wait for it.
+	gate  *gate
+	ready bool
 	// killAt is set once its grace has begun.
 	killAt atomic.Pointer[time.Time]
 
@@ -110,13 +113,16 @@ func (c *container) begin() error {
 	if err != nil {
 		return err
 	}
-	group, err := c.keeper.root.NewGroup(confine.Limits{CPU: c.CPU, Memory: c.Memory, Processes: c.processLimit(), UID: c.job.Account.UID})
+	group, err := c.keeper.root.NewGroup(confine.Limits{CPU: c.CPU, Memory: c.memoryLimit(), Processes: c.processLimit(), UID: c.job.Account.UID})
 	if err != nil {
 		return err
 	}
 	c.mu.Lock()
 	c.group, c.died = group, make(chan death, 1)
 	c.mu.Unlock()
+	if err := c.awaitGate(); err != nil {
+		return err
+	}
 	for err = errNoLease; errors.Is(err, errNoLease); {
 		if renewed := c.keeper.nextRenewal(); renewed != nil {
 			select {
@@ -132,6 +138,12 @@ func (c *container) begin() error {
 			default:
 				err = c.launch(workdir)
 			}
+		})
+	}
+	if err == nil && c.isFollower() {
+		c.keeper.locked(func() {
+			c.ready = true
+			c.keeper.report(wire.Report{Launched: c.ID})
 		})
 	}
 	return err
@@ -224,7 +236,7 @@ func (c *container) awaitDeath() (why model.Ending, first death) {
 		}
 		if _, broken := c.measure(); broken != model.CauseUnknown {
 			c.kill(model.Ending{Cause: broken})
-		} else if limit := c.job.Spec.TimeLimit; limit > 0 && c.leasedTime()-started >= limit {
+		} else if limit := c.job.Spec.TimeLimit; limit > 0 && !c.isFollower() && c.leasedTime()-started >= limit {
 			c.stop(model.Ending{Cause: model.CauseTimeLimit, Detail: "of " + model.FormatDuration(limit)})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/covey-sched/covey/agent/account"
 	"github.com/covey-sched/covey/agent/tasklog"
+	"github.com/covey-sched/covey/agent/wire"
 )
 
 // scriptPath keeps the extension, which some interpreters need.
@@ -56,6 +57,9 @@ func give(path string, user *account.Account, made error) error {
 func (c *container) removeFolders() (scratch string) {
 	if c.tmpDir == "" {
 		return ""
+	}
+	if c.Gang != nil {
+		_ = wire.WithStewardSocket(c.keeper.dir, c.Token, os.Remove) // it may never have been made
 	}
 	if c.job.Script != nil {
 		removeTree(c.scriptPath())

@@ -21,7 +21,7 @@ type job struct {
 }
 
 // perContainer are the variables that container.environment sets, besides COVEY_RESOURCE_*.
-var perContainer = []string{"COVEY_TASK", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_TOKEN", "TMPDIR", "PWD"}
+var perContainer = []string{"COVEY_TASK", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_NODE_ADDR", "COVEY_TOKEN", "TMPDIR", "PWD"}
 
 func newJob(sent *wire.Job) *job {
 	variables := map[string]string{"PATH": defaultPath, "HOME": sent.Account.Home, "USER": sent.Account.Name, "LOGNAME": sent.Account.Name}
@@ -60,6 +60,12 @@ func (c *container) environment(workdir string) []string {
 	environment := append(slices.Clip(c.job.environment),
 		"COVEY_TASK="+strconv.FormatInt(int64(c.Task), 10), "COVEY_ATTEMPT="+strconv.FormatUint(uint64(c.Attempt), 10),
 		"COVEY_CPUS="+c.CPU.String(), "COVEY_TOKEN="+c.Token, "TMPDIR="+c.tmpDir, "PWD="+workdir)
+	if c.Memory > 0 {
+		environment = append(environment, "COVEY_MEMORY="+strconv.FormatInt(int64(c.Memory), 10))
+	}
+	if c.Gang != nil {
+		environment = append(environment, "COVEY_NODE_ADDR="+c.Gang.Address)
+	}
 	for resource, names := range c.Devices {
 		variable := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(resource))
 		environment = append(environment, "COVEY_RESOURCE_"+variable+"="+strings.Join(names, ","))

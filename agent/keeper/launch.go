@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/covey-sched/covey/agent/tasklog"
+	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -39,7 +40,7 @@ func (c *container) launch(workdir string) error {
 	unix.Umask(int(c.job.Spec.Umask & 0o077))
 	var program string
 	var argv []string
-	files := [3]int{-1, -1, -1}
+	files := []int{-1, -1, -1}
 	defer func() {
 		for _, fd := range files {
 			if fd >= 0 {
@@ -49,15 +50,23 @@ func (c *container) launch(workdir string) error {
 	}()
 	err := asUser(&c.job.Account, func() (err error) {
 		if err = c.checkFolders(workdir); err == nil {
-			err = c.openStreams(workdir, &files)
+			err = c.openStreams(workdir, files)
 		}
-		if err == nil {
+		if err == nil && !c.isFollower() {
 			program, argv, err = c.resolveCommand(workdir)
 		}
 		return err
 	})
+	if err == nil && c.Gang != nil {
+		files, err = c.briefSteward(files, program, argv)
+		program, argv = c.job.Program, []string{"covey", wire.StewardCommand}
+	}
 	if err != nil {
 		return err
+	}
+	inherited := make([]uintptr, len(files))
+	for i, fd := range files {
+		inherited[i] = uintptr(fd)
 	}
 	environment := c.environment(workdir)
 	pid, err := c.group.Spawn(func(sys *syscall.SysProcAttr) (int, error) {
@@ -65,7 +74,7 @@ func (c *container) launch(workdir string) error {
 		if user := &c.job.Account; int(user.UID) != os.Geteuid() {
 			sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
 		}
-		attributes := &syscall.ProcAttr{Dir: workdir, Env: environment, Sys: sys, Files: []uintptr{uintptr(files[0]), uintptr(files[1]), uintptr(files[2])}}
+		attributes := &syscall.ProcAttr{Dir: workdir, Env: environment, Sys: sys, Files: inherited}
 		if !c.keeper.mayLaunch() {
 			return 0, errNoLease
 		}
@@ -125,14 +134,14 @@ func (c *container) checkFolders(workdir string) error {
 }
 
 // openStreams runs as the user, who thus owns the pipes and may open /dev/stdout.
-func (c *container) openStreams(workdir string, files *[3]int) (err error) {
+func (c *container) openStreams(workdir string, files []int) (err error) {
 	if files[0], err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		return fmt.Errorf("opening %s: %w", os.DevNull, err)
 	}
 	for stream, pattern := range []string{tasklog.Stdout: c.job.Spec.Output, tasklog.Stderr: c.job.Spec.Error} {
 		switch {
 		case stream == 0:
-		case pattern == "":
+		case pattern == "" || c.isFollower():
 			files[stream], err = c.capture(tasklog.Stream(stream))
 		default:
 			files[stream], err = openOutput(c.outputPath(pattern, workdir))

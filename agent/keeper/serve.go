@@ -85,7 +85,7 @@ func (k *keeper) holdings(survey uint64) *wire.Holdings {
 		Running: slices.Collect(maps.Keys(k.grants)), Exits: slices.Collect(maps.Values(k.exits)), Fault: k.fault,
 	}
 	for id, c := range k.running {
-		if holdings.Running = append(holdings.Running, id); c.Empty {
+		if holdings.Running = append(holdings.Running, id); c.Empty || c.ready {
 			holdings.Launched = append(holdings.Launched, id)
 		}
 	}
@@ -106,6 +106,11 @@ func (k *keeper) follow(orders *wire.Orders) {
 		k.dropGrant(id, model.Ending{Cause: model.CauseCancelled})
 		if c := k.running[id]; c != nil {
 			c.stop(model.Ending{Cause: model.CauseCancelled})
+		}
+	}
+	for _, id := range orders.Open {
+		if c := k.running[id]; c != nil && c.gate != nil {
+			c.gate.open()
 		}
 	}
 	for _, id := range orders.Ack {
@@ -133,7 +138,9 @@ func (k *keeper) start(start wire.Start) {
 
 func (k *keeper) run(c *container) {
 	c.keeper, c.log, c.stops = k, k.useLog(c.job), make(chan model.Ending, 1)
-	k.running[c.ID] = c
+	if k.running[c.ID] = c; c.Gang != nil && c.Gang.Gated {
+		c.gate = newGate()
+	}
 	go func() {
 		exit := c.run()
 		k.locked(func() {

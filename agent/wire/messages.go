@@ -24,7 +24,9 @@ type Orders struct {
 	Start []Start
 	Stop  []model.ContainerID
 	// Warn is Stop for a container whose master is being given notice.
-	Warn   []model.ContainerID
+	Warn []model.ContainerID
+	// Open lets the command of a gang start.
+	Open   []model.ContainerID
 	Ack    []model.ContainerID
 	Forget []model.JobID
 }
@@ -62,6 +64,7 @@ type Start struct {
 	Token   string
 	// Empty has it wait for a Launch.
 	Empty bool
+	Gang  *Gang
 }
 
 // Launch is a master's wish to fill an empty container. It does not come from the leader, so the keeper checks it.
@@ -110,7 +113,7 @@ type Report struct {
 	// Fault, if set, says why no container can start now, or is empty when they can again.
 	Fault *string
 	Exits []model.Exit
-	// Launched is an empty container that has been filled, for the leader. Verdict is for the node's process.
+	// Launched is an empty container that has been filled, or a gang's that is ready, for the leader. Verdict is for the node's process.
 	Launched model.ContainerID
 	Verdict  *Verdict
 	// Logged names a job whose log has grown.
@@ -130,7 +133,7 @@ type Holdings struct {
 	// Keeper is zero if the keeper does not answer.
 	Keeper    model.Incarnation
 	Isolation string
-	// Running has the containers that have not ended, and Launched those of them that were empty and are no longer.
+	// Running has the containers that have not ended, and Launched those of them that have been reported so.
 	Running, Launched []model.ContainerID
 	Exits             []model.Exit
 	Retired           []Retired

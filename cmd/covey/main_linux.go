@@ -4,19 +4,36 @@ package main
 import (
 	"log"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/covey-sched/covey/agent"
+	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/cmd/covey/cli"
+	"github.com/covey-sched/covey/cmd/covey/gang"
 	"github.com/covey-sched/covey/cmd/covey/host"
 	"github.com/covey-sched/covey/cmd/covey/simulate"
 )
 
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == agent.KeeperCommand {
+	switch {
+	case filepath.Base(os.Args[0]) == gang.RemoteShell:
+		exit(gang.RunRemoteShell(os.Args[1:]))
+	case len(os.Args) > 1 && os.Args[1] == wire.StewardCommand:
+		exit(gang.RunSteward())
+	case len(os.Args) > 1 && os.Args[1] == agent.KeeperCommand:
 		if err := agent.RunKeeper(os.Args[2:]); err != nil {
 			log.Fatal(err)
 		}
-		return
+	default:
+		commands := slices.Concat(gang.Commands(), host.Commands())
+		os.Exit(cli.Main(cli.Host{Commands: append(commands, simulate.Command()), StartLocal: host.StartLocal}))
 	}
-	os.Exit(cli.Main(cli.Host{Commands: append(host.Commands(), simulate.Command()), StartLocal: host.StartLocal}))
+}
+
+func exit(code int, err error) {
+	if err != nil {
+		cli.Sayf("%v", err)
+	}
+	os.Exit(code)
 }

@@ -25,6 +25,11 @@ type Changes struct {
 	PreferNodes *[]string          `json:"prefer_nodes,omitempty"`
 	PreferRacks *[]string          `json:"prefer_racks,omitempty"`
 
+	// These three are for a job that is parallel.
+	Slots         *string `json:"slots,omitempty"`
+	MasterMemory  *string `json:"master_memory,omitempty"`
+	MasterRequire *string `json:"master_require,omitempty"`
+
 	Preemptible  *bool `json:"preemptible,omitempty"`
 	NoRequeue    *bool `json:"no_requeue,omitempty"`
 	WaitForNodes *bool `json:"wait_for_nodes,omitempty"`
@@ -51,19 +56,27 @@ func (c *Changes) ApplyTo(job *model.Job) (*model.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	edited, ask := job.Clone(), draft.Job.Asks[0]
-	edited.Spec, ask.Pending = draft.Job.Spec, edited.Asks[0].Pending
-	edited.Spec.Script, edited.Spec.Environment, edited.Spec.Array, edited.Asks[0] = job.Spec.Script, job.Spec.Environment, job.Spec.Array, ask
+	if (job.Spec.Gang == nil) != (draft.Job.Spec.Gang == nil) {
+		return nil, model.Errorf(model.Invalid, "whether a job has slots is fixed at its submission")
+	}
+	edited := job.Clone()
+	edited.Spec, draft.Job.Asks[0].Pending = draft.Job.Spec, edited.Asks[0].Pending
+	edited.Spec.Script, edited.Spec.Environment, edited.Spec.Array = job.Spec.Script, job.Spec.Environment, job.Spec.Array
+	if copy(edited.Asks, draft.Job.Asks); job.Spec.Gang != nil {
+		gang := *job.Spec.Gang // which has the terms of its environment
+		gang.Min, gang.Max, edited.Spec.Gang = edited.Spec.Gang.Min, edited.Spec.Gang.Max, &gang
+	}
 	return edited, nil
 }
 
 func submissionOf(job *model.Job) Submission {
-	spec, ask := &job.Spec, &job.Asks[0]
+	spec, ask := &job.Spec, job.EachAsk()
 	s := Submission{
 		Name: spec.Name, Command: spec.Command, Workdir: spec.Workdir, Output: spec.Output, Error: spec.Error, Umask: new(spec.Umask),
 		CPUs: new(ask.Shape.CPU.Float()), Resources: ask.Resources(), Queue: spec.Queue, Priority: spec.Priority,
 		NoRequeue: spec.NoRequeue, WaitForNodes: spec.WaitForNodes, Preemptible: spec.Preemptible, Restart: RestartOf(spec),
 		Require: spec.Require, Rank: spec.Rank, App: job.App != nil, External: job.App != nil && job.App.External,
+		Parallel: ParallelOf(job),
 		// JSON decodes into a slice's own storage.
 		PreferNodes: append([]string(nil), ask.PreferNodes...), PreferRacks: append([]string(nil), ask.PreferRacks...),
 	}

@@ -9,7 +9,7 @@ import (
 
 // ReadFailure returns the error in a response, or nil if it is a success.
 func ReadFailure(response *http.Response) error {
-	if response.StatusCode == http.StatusOK {
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
 	var failure Failure

@@ -33,6 +33,10 @@ type Job struct {
 	// App is set if the job has a master, whose containers are its further tasks.
 	App *App `json:"app,omitempty"`
 
+	// Parallel is set if its tasks have slots, and Layout is where the latest was given those, the master's node first.
+	Parallel *Parallel `json:"parallel,omitempty"`
+	Layout   []Share   `json:"layout,omitempty"`
+
 	Preemptible bool     `json:"preemptible,omitempty"`
 	Restart     string   `json:"restart,omitempty"`
 	Require     string   `json:"require,omitempty"`

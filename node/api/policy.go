@@ -15,20 +15,21 @@ import (
 
 // Policy is the settings that the scheduler follows. A list or a map that is given replaces the old one whole.
 type Policy struct {
-	Order           *string             `json:"order,omitempty"            yaml:"order"`
-	HalfLife        *string             `json:"half_life,omitempty"        yaml:"half_life"`
-	MaxReserved     *string             `json:"max_reserved,omitempty"     yaml:"max_reserved"`
-	Placement       *string             `json:"placement,omitempty"        yaml:"placement"`
-	NodeOrder       *[]string           `json:"node_order,omitempty"       yaml:"node_order,flow"`
-	LocalityWait    *string             `json:"locality_wait,omitempty"    yaml:"locality_wait"`
-	KeepScarce      *bool               `json:"keep_scarce,omitempty"      yaml:"keep_scarce"`
-	Resources       *map[string]float64 `json:"resources,omitempty"        yaml:"resources"`
-	LoadAdjustments *map[string]float64 `json:"load_adjustments,omitempty" yaml:"load_adjustments"`
-	LoadDecay       *string             `json:"load_decay,omitempty"       yaml:"load_decay"`
-	MasterShare     *string             `json:"master_share,omitempty"     yaml:"master_share"`
-	MasterRestarts  *int64              `json:"master_restarts,omitempty"  yaml:"master_restarts"`
-	LaunchTimeout   *string             `json:"launch_timeout,omitempty"   yaml:"launch_timeout"`
-	Queues          *map[string]Queue   `json:"queues,omitempty"           yaml:"queues"`
+	Order           *string                 `json:"order,omitempty"            yaml:"order"`
+	HalfLife        *string                 `json:"half_life,omitempty"        yaml:"half_life"`
+	MaxReserved     *string                 `json:"max_reserved,omitempty"     yaml:"max_reserved"`
+	Placement       *string                 `json:"placement,omitempty"        yaml:"placement"`
+	NodeOrder       *[]string               `json:"node_order,omitempty"       yaml:"node_order,flow"`
+	LocalityWait    *string                 `json:"locality_wait,omitempty"    yaml:"locality_wait"`
+	KeepScarce      *bool                   `json:"keep_scarce,omitempty"      yaml:"keep_scarce"`
+	Resources       *map[string]float64     `json:"resources,omitempty"        yaml:"resources"`
+	LoadAdjustments *map[string]float64     `json:"load_adjustments,omitempty" yaml:"load_adjustments"`
+	LoadDecay       *string                 `json:"load_decay,omitempty"       yaml:"load_decay"`
+	MasterShare     *string                 `json:"master_share,omitempty"     yaml:"master_share"`
+	MasterRestarts  *int64                  `json:"master_restarts,omitempty"  yaml:"master_restarts"`
+	LaunchTimeout   *string                 `json:"launch_timeout,omitempty"   yaml:"launch_timeout"`
+	Environments    *map[string]Environment `json:"environments,omitempty" yaml:"environments"`
+	Queues          *map[string]Queue       `json:"queues,omitempty"           yaml:"queues"`
 }
 
 func policyOf(p *model.Policy) Policy {
@@ -40,7 +41,8 @@ func policyOf(p *model.Policy) Policy {
 		Placement: new(string(p.Placement)), NodeOrder: new(append([]string{}, p.NodeOrder...)),
 		LocalityWait: new(model.FormatDuration(p.LocalityWait)), KeepScarce: &p.KeepScarce, Resources: &resources,
 		LoadAdjustments: &adjustments, LoadDecay: new(model.FormatDuration(p.LoadDecay)), Queues: new(queuesBelow("", p.Queues)),
-		MasterShare: new(model.FormatShare(p.MasterShare)), MasterRestarts: new(int64(p.MasterRestarts)), LaunchTimeout: new(model.FormatDuration(p.LaunchTimeout)),
+		Environments: new(environmentsOf(p.Environments)),
+		MasterShare:  new(model.FormatShare(p.MasterShare)), MasterRestarts: new(int64(p.MasterRestarts)), LaunchTimeout: new(model.FormatDuration(p.LaunchTimeout)),
 	}
 }
 
@@ -65,6 +67,7 @@ func (p *Policy) applyTo(settings *model.Settings) error {
 		setWhole("node_order", p.NodeOrder, &next.NodeOrder, checkNodeOrder),
 		setWhole("resources", p.Resources, &next.Resources, parseResources),
 		setWhole("load_adjustments", p.LoadAdjustments, &next.LoadAdjustments, parseAdjustments),
+		setWhole("environments", p.Environments, &next.Environments, parseEnvironments),
 		setWhole("queues", p.Queues, &next.Queues, flattenQueues),
 	)
 	if err == nil && next.Placement == model.PlaceInOrder && len(next.NodeOrder) == 0 {

@@ -50,6 +50,8 @@ type Submission struct {
 	App      bool `json:"app,omitempty"`
 	External bool `json:"external,omitempty"`
 
+	Parallel
+
 	// Require is an expression that a node must meet, and Rank one by which the highest node is chosen.
 	Require     string   `json:"require,omitempty"`
 	Rank        string   `json:"rank,omitempty"`
@@ -104,6 +106,9 @@ func (s *Submission) Draft() (Draft, error) {
 	}
 	environment, environmentErr := s.environment()
 	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkProgram(), s.checkPaths(), s.checkTerms(), model.CheckText("the name", s.Name)); err != nil {
+		return Draft{}, err
+	}
+	if err := s.makeGang(job); err != nil {
 		return Draft{}, err
 	}
 	if s.External {

@@ -16,6 +16,11 @@ func (l *Leader) prepareEffects(changes []ledger.Change) {
 	for _, change := range changes {
 		job := change.Finish
 		switch {
+		case change.Grant != nil && change.Grant.Rider:
+		case change.Launch != 0:
+			l.orderOpen(l.working.Containers.Get(change.Launch))
+		case change.Disband != nil:
+			job = change.Disband.Job
 		case change.Grant != nil:
 			job = change.Grant.Job
 			l.orderStart(l.sessions[change.Grant.Node], change.Grant)
@@ -100,15 +105,19 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 		}}})
 	}
 	shape, orders := l.working.Shape(container), l.ordersFor(s)
-	orders.Start = append(orders.Start, wire.Start{
+	start := wire.Start{
 		ID: container.ID, Job: job.ID, Task: container.Task, Attempt: container.Tries.Attempts,
 		CPU: shape.CPU, Memory: shape.Memory, Devices: container.Devices,
 		Token: l.signer.Token(container.ID).String(), Empty: job.Asks[container.Ask].Key != "",
-	})
+	}
+	if job.Spec.Gang != nil {
+		l.widen(&start, job, container)
+	}
+	orders.Start = append(orders.Start, start)
 }
 
 func (l *Leader) orderStop(id model.ContainerID) {
-	if container := l.working.Containers.Get(id); container != nil && l.sessions[container.Node] != nil {
+	if container := l.working.Containers.Get(id); container != nil && !container.Rider && l.sessions[container.Node] != nil {
 		orders := l.ordersFor(l.sessions[container.Node])
 		if container.Evicted && l.working.Jobs.Get(container.Job).Asks[container.Ask].Key != "" {
 			orders.Warn = append(orders.Warn, id)

@@ -148,9 +148,11 @@ func (l *Leader) reconcile(s *session, holdings *wire.Holdings) (kill []model.Co
 		_, held := slices.BinarySearch(holdings.Running, container.ID)
 		switch {
 		case container.Keeper != s.keeper: // it stays until its own keeper's lease has run out
+		case container.Rider:
 		case held && container.Stopping:
 			l.orderStop(container.ID)
 		case held:
+			l.orderOpen(container)
 		case container.Stopping || l.sched.Inherited(container):
 			l.sched.Missing(container, model.CauseNotStarted)
 		default: // the keeper holds an exit until it is committed, so this one never arrived

@@ -26,11 +26,12 @@ type Protocol string
 
 // The protocols. All but Public are for members only.
 const (
-	Raft   Protocol = "covey-raft/1"
-	Link   Protocol = "covey-link/1"
-	Gossip Protocol = "covey-gossip/1"
-	Calls  Protocol = "covey-calls/1"
-	Public Protocol = "http/1.1"
+	Raft    Protocol = "covey-raft/1"
+	Link    Protocol = "covey-link/1"
+	Gossip  Protocol = "covey-gossip/1"
+	Calls   Protocol = "covey-calls/1"
+	Steward Protocol = "covey-steward/1"
+	Public  Protocol = "http/1.1"
 	// Dismissal takes the place of Link for a node that was removed, so that it can be told.
 	Dismissal Protocol = "dismissal"
 )
@@ -116,7 +117,7 @@ func (p *Port) Present(certificate *tls.Certificate) { p.certificate.Store(certi
 func (p *Port) Serve(handlers map[Protocol]func(*Conn)) {
 	config := &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config := &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{*p.certificate.Load()}, SessionTicketsDisabled: true}
-		if len(hello.SupportedProtos) == 1 && slices.Contains([]Protocol{Raft, Link, Gossip, Calls}, Protocol(hello.SupportedProtos[0])) {
+		if len(hello.SupportedProtos) == 1 && slices.Contains([]Protocol{Raft, Link, Gossip, Calls, Steward}, Protocol(hello.SupportedProtos[0])) {
 			config.NextProtos, config.ClientAuth = hello.SupportedProtos, tls.RequireAnyClientCert
 		}
 		return config, nil

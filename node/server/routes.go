@@ -59,6 +59,7 @@ func (s *Server) routes() map[string]func(*request) error {
 		"POST /v1/jobs/{id}/heartbeat":    s.heartbeat,
 		"POST /v1/jobs/{id}/finish":       s.finish,
 		"POST /v1/containers/{id}/launch": s.launch,
+		"POST /v1/nodes/{name}/attach":    s.attach,
 	}
 }
 

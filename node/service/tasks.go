@@ -104,6 +104,9 @@ type LogHost struct {
 // hosts returns the nodes that may hold a span's output.
 func (s Span) hosts(l *ledger.Ledger, job *model.Job) []model.NodeID {
 	if s.First == s.Last {
+		if master := job.Gangs[s.First].Master; master.Tries.Attempts == 1 {
+			return []model.NodeID{master.Node}
+		}
 		for _, container := range l.OfJob(job.ID) {
 			if container.Task == s.First && container.Tries.Attempts == 1 {
 				return []model.NodeID{container.Node}
@@ -129,7 +132,7 @@ func Locate(c *Call, span Span) (Whereabouts, error) {
 	answer := func(l *ledger.Ledger, job *model.Job) (Whereabouts, error) {
 		running := map[model.NodeID]bool{}
 		for _, container := range l.OfJob(job.ID) {
-			running[container.Node] = true
+			running[container.Node] = running[container.Node] || job.Spec.Gang == nil || container.Ask != model.SlotAsk
 		}
 		found := Whereabouts{Job: viewJobBriefly(l, job), Submitted: job.Submitted, Ended: span.ended(l, job)}
 		for _, id := range span.hosts(l, job) {

@@ -28,6 +28,9 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 	spec.Command, spec.Array = spec.BriefCommand(), spec.Array[:min(len(spec.Array), ranges)]
 	view := viewJobWith(l, job, &spec)
 	view.Require, view.Rank, view.PreferNodes, view.PreferRacks = "", "", nil, nil
+	if view.Layout = nil; view.Parallel != nil {
+		view.Parallel.MasterRequire = ""
+	}
 	if len(job.Spec.Array) > ranges {
 		view.Array = spec.Array.String() + ",..."
 	}
@@ -35,7 +38,7 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 }
 
 func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
-	ask, tasks := &job.Asks[0], job.Tasks
+	ask, tasks := job.EachAsk(), job.Tasks
 	view := api.Job{
 		ID: job.ID, Name: spec.Name, User: job.Owner.Name, Queue: spec.QueueName(), State: job.State(), Reason: jobReason(job),
 		Tasks: api.TaskCounts{
@@ -64,7 +67,15 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 			view.Nodes = append(view.Nodes, l.Nodes[id].Offer.Name)
 		}
 	}
+	if job.Spec.Gang != nil {
+		view.Parallel = new(api.ParallelOf(job))
+	}
+	for _, share := range job.Layout {
+		name := l.Nodes[share.Node].Offer.Name
+		view.Layout, view.Nodes = append(view.Layout, api.Share{Node: name, Slots: share.Slots}), append(view.Nodes, name)
+	}
 	slices.Sort(view.Nodes)
+	view.Nodes = slices.Compact(view.Nodes)
 	switch view.State {
 	case model.Succeeded:
 		view.ExitCode = new(0)
@@ -144,6 +155,9 @@ func viewRunningTask(l *ledger.Ledger, container *model.Container) api.Task {
 	task := api.Task{
 		Job: container.Job, Task: container.Task, State: model.Running, Attempts: container.Tries.Attempts,
 		Node: l.Nodes[container.Node].Offer.Name, Started: container.Granted.Std(),
+	}
+	if run, isGang := l.Jobs.Get(container.Job).Gangs[container.Task]; isGang {
+		task.Node = l.Nodes[run.Master.Node].Offer.Name
 	}
 	if container.Evicted {
 		task.Reason = "being preempted"

@@ -113,6 +113,11 @@ func (l *Ledger) launch(id model.ContainerID) error {
 		return fmt.Errorf("container %d cannot have been launched: it does not exist", id)
 	}
 	container.Launched = true
+	changeGang(l.Jobs.Get(container.Job), container.Task, func(run *model.GangRun) {
+		if run.Ending == nil {
+			run.Unready--
+		}
+	})
 	return nil
 }
 

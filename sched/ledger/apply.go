@@ -3,13 +3,9 @@ package ledger
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
 )
-
-// maxSpare bounds the ended containers that are kept to be used again.
-const maxSpare = 1024
 
 // ErrStale refuses a batch that was decided on a state other than the current one.
 var ErrStale = errors.New("the batch is not the next of the current epoch")
@@ -45,6 +41,8 @@ func (l *Ledger) Apply(change *Change) error {
 		return l.grant(*change.Grant)
 	case change.End != nil:
 		return l.end(change.At, change.End)
+	case change.Disband != nil:
+		return l.disband(change.At, change.Disband)
 	case change.Stop != 0:
 		return l.stop(change.Stop, false)
 	case change.Evict != 0:
@@ -128,128 +126,6 @@ func (l *Ledger) submit(submit *Submit) error {
 	return nil
 }
 
-func (l *Ledger) grant(container model.Container) error {
-	job, host := l.Jobs.Get(container.Job), l.Nodes[container.Node]
-	if job == nil || host == nil || container.ID <= l.LastContainer || !isWanted(job, &container) {
-		return fmt.Errorf("container %d is not new, or not for a pending task on a known node", container.ID)
-	}
-	ask := &job.Asks[container.Ask]
-	if !host.Room.Fits(ask.Shape) {
-		return fmt.Errorf("container %d does not fit on node %d", container.ID, host.ID)
-	}
-	if ask.Key == "" {
-		ask.Pending.Take(container.Task)
-	} else {
-		ask.Pending.Take(ask.Pending[0].First)
-		ask.Granted, job.App.LastTask = ask.Granted+1, container.Task
-		inform(job, model.EventGranted, &container, model.Ending{})
-	}
-	delete(job.Tries, container.Task)
-	job.Tasks.Running++
-	if job.Started == 0 {
-		job.Started = container.Granted
-	}
-	if l.History != nil {
-		put(&job.Hosts, host.ID, job.Hosts[host.ID])
-	}
-	l.LastContainer = container.ID
-	l.indexContainer(container, job, host)
-	return nil
-}
-
-func isWanted(job *model.Job, container *model.Container) bool {
-	if container.Ask < 0 || container.Ask >= len(job.Asks) {
-		return false
-	}
-	ask := &job.Asks[container.Ask]
-	if ask.Key != "" {
-		return len(ask.Pending) > 0 && container.Task == job.App.LastTask+1
-	}
-	return ask.Pending.Has(container.Task)
-}
-
-func (l *Ledger) end(at model.Time, end *End) error {
-	exit := &end.Exit
-	container := l.Containers.Get(exit.Container)
-	if container == nil || container.Job != end.Job {
-		return fmt.Errorf("container %d of job %d cannot end: it does not exist", exit.Container, end.Job)
-	}
-	job, host := l.Jobs.Get(container.Job), l.Nodes[container.Node]
-	host.Room.Release(job.Asks[container.Ask].Shape, container.Devices)
-	place := slices.Index(host.containers, container.ID)
-	host.containers = slices.Delete(host.containers, place, place+1)
-	l.Containers.remove(container.ID)
-	if len(l.spare) < maxSpare {
-		l.spare = append(l.spare, container)
-	}
-
-	job.Tasks.Running--
-	if l.History != nil {
-		job.Hosts[host.ID] = max(job.Hosts[host.ID], exit.LogEnd)
-		job.Usage.CPUTime += exit.Usage.CPUTime
-		job.Usage.PeakMemory = max(job.Usage.PeakMemory, exit.Usage.PeakMemory)
-	}
-	if exit.Ending.Cause == model.CausePassedOver {
-		put(&job.PassedOver, host.ID, exit.Ending.Detail)
-	}
-	if exit.Ending.Cause == model.CauseNodeLost {
-		put(&job.LostOn, host.ID, job.LostOn[host.ID] || end.Requeue == nil)
-	}
-	if end.Requeue != nil {
-		job.Asks[container.Ask].Pending.Restore(model.OneTask(container.Task))
-		if end.Requeue.Attempts > 0 {
-			put(&job.Tries, container.Task, *end.Requeue)
-		}
-		if end.Requeue.Attempts == container.Tries.Attempts {
-			job.Requeues++
-		}
-		if exit.Ending.Cause == model.CausePreempted {
-			job.Preemptions++
-		}
-		if job.App != nil {
-			l.awaitNewMaster(job)
-		}
-		return nil
-	}
-	inform(job, model.EventCompleted, container, exit.Ending)
-	settle(job, container.Task, 1, exit.Ending)
-	if l.History != nil {
-		l.History.addResult(job.ID, resultOf(container, exit, at))
-		l.History.trim(l.Cluster.Settings.Retention)
-	}
-	return nil
-}
-
-// settle counts tasks that ended alike, of which lowest has the lowest index.
-func settle(job *model.Job, lowest model.Task, count int64, ending model.Ending) {
-	switch ending.State() {
-	case model.Succeeded:
-		job.Tasks.Succeeded += count
-	case model.Cancelled:
-		job.Tasks.Cancelled += count
-	default:
-		job.Tasks.Failed += count
-		if job.App == nil && (job.Failure == nil || lowest < job.Failure.Task) {
-			job.Failure = &model.TaskEnding{Task: lowest, Ending: ending}
-		}
-	}
-	if job.App != nil && !job.App.External && lowest == model.MasterTask {
-		conclude(job, ending)
-	}
-}
-
-func (l *Ledger) stop(id model.ContainerID, evicted bool) error {
-	container := l.Containers.Get(id)
-	if container == nil {
-		return fmt.Errorf("container %d cannot stop: it does not exist", id)
-	}
-	container.Stopping, container.Evicted = true, evicted
-	if evicted {
-		inform(l.Jobs.Get(container.Job), model.EventPreempting, container, model.Ending{})
-	}
-	return nil
-}
-
 func (l *Ledger) drop(drop *Drop) error {
 	job := l.Jobs.Get(drop.Job)
 	if job == nil {
@@ -258,6 +134,9 @@ func (l *Ledger) drop(drop *Drop) error {
 	into := &job.Stranded
 	if drop.Ending.State() == model.Cancelled {
 		into = &job.Dropped
+		for task := range job.Gangs {
+			changeGang(job, task, func(run *model.GangRun) { run.Cancelled = run.Cancelled || task >= drop.First && task <= drop.Last })
+		}
 	}
 	for i := range job.OwnAsks() {
 		if dropped := job.Asks[i].Pending.Cut(drop.First, drop.Last); len(dropped) > 0 {
@@ -305,7 +184,7 @@ func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	}
 	l.useBlobs(job, -1)
 	l.Jobs.remove(id)
-	job.Ended, job.Tries, job.Granted, job.Asks = at, nil, nil, job.OwnAsks()
+	job.Ended, job.Tries, job.Granted, job.Gangs, job.Asks = at, nil, nil, nil, job.OwnAsks()
 	job.Spec.Script, job.Spec.Environment = "", ""
 	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history
 	if l.History != nil {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -36,7 +37,15 @@ func (l *Ledger) auditJob(job *model.Job) error {
 		pending += ask.Pending.Count()
 	}
 	running := map[model.Task]bool{}
+	for task, run := range job.Gangs {
+		if running[task] = true; run.Left != len(slices.Collect(l.OfGang(job, task))) || job.Asks[0].Pending.Has(task) {
+			return fmt.Errorf("the gang of task %d.%d is miscounted, or pending too", job.ID, task)
+		}
+	}
 	for _, container := range l.OfJob(job.ID) {
+		if job.Spec.Gang != nil && running[container.Task] {
+			continue
+		}
 		if running[container.Task] || job.Asks[container.Ask].Key == "" && job.Asks[container.Ask].Pending.Has(container.Task) {
 			return fmt.Errorf("task %d.%d is in two places", job.ID, container.Task)
 		}

@@ -16,9 +16,10 @@ type Batch struct {
 type Change struct {
 	At model.Time
 
-	Submit *Submit
-	Grant  *model.Container
-	End    *End
+	Submit  *Submit
+	Grant   *model.Container
+	End     *End
+	Disband *Disband
 	// Stop asks a container to end; it holds its resources until it has.
 	Stop model.ContainerID
 	// Evict is Stop for a container whose task is to run again.
@@ -56,6 +57,16 @@ type End struct {
 	Job  model.JobID
 	Exit model.Exit
 	// Requeue, if set, makes the task pending again with this past. Otherwise Exit is its result.
+	Requeue *model.Tries
+	// Decides is for a container of a gang, whose task goes on until a Disband. It makes this the gang's Ending.
+	Decides bool
+}
+
+// Disband ends an attempt of a gang whose containers have all ended. Requeue is as in End.
+type Disband struct {
+	Job     model.JobID
+	Task    model.Task
+	Ending  model.Ending
 	Requeue *model.Tries
 }
 

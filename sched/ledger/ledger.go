@@ -167,8 +167,9 @@ func (l *Ledger) indexNode(node model.Node) {
 func (l *Ledger) indexContainer(container model.Container, job *model.Job, host *Host) {
 	if job.Granted == nil {
 		job.Granted = make([]model.ContainerID, 0, min(job.Tasks.Total, 16))
-	} else if len(job.Granted) > 2*int(job.Tasks.Running)+16 {
+	} else if size := len(job.Granted); size == cap(job.Granted) && size >= 16 {
 		job.Granted = slices.DeleteFunc(job.Granted, func(id model.ContainerID) bool { return l.Containers.Get(id) == nil })
+		job.Granted = slices.Grow(job.Granted, len(job.Granted)) // so that doing this again is far off
 	}
 	var stored *model.Container
 	if last := len(l.spare) - 1; last >= 0 {

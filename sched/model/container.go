@@ -23,9 +23,13 @@ type Container struct {
 	Evicted bool
 	// Guest says that it was let into room that is kept for others, because it can be evicted.
 	Guest bool
-	// The rest is for a container that a master asked for. It is empty until Launched, and Released is why it is Stopping.
-	Launched, Released bool
-	Locality           Locality
+	// Rider says that it is a further slot of a gang on the node of the container before it. The node knows them as one.
+	Rider bool
+	// Launched says that its process has started, if it is one that a master asked for or a gang's on a further node.
+	Launched bool
+	// The rest is for a container that a master asked for. Released is why it is Stopping.
+	Released bool
+	Locality Locality
 }
 
 // Cause is why a container ended.
@@ -103,6 +107,11 @@ func (e Ending) ExitCode() int {
 type Usage struct {
 	CPUTime    time.Duration
 	PeakMemory Bytes
+}
+
+// Add sums the CPU time, and takes the larger peak.
+func (u *Usage) Add(other Usage) {
+	u.CPUTime, u.PeakMemory = u.CPUTime+other.CPUTime, max(u.PeakMemory, other.PeakMemory)
 }
 
 // Exit is the report of a container's end.

@@ -55,6 +55,8 @@ type Spec struct {
 	Restart bool
 	// Require and Rank are expressions over a node.
 	Require, Rank string
+	// Gang is nil unless the job is parallel.
+	Gang *Gang
 }
 
 // QueueName returns the job's queue.
@@ -77,12 +79,13 @@ type Ask struct {
 	Pending TaskSet
 	// Priority orders the asks of one job.
 	Priority int32
-	// Group, unless zero, ties asks together: all their tasks are granted at once or none is.
-	Group uint32
 	// Shared is what each container takes of the resources that are counted across the cluster.
 	Shared map[string]Milli
 	// PreferNodes are tried first, then their racks and PreferRacks.
 	PreferNodes, PreferRacks []string
+
+	// Require must hold of a node as well as the job's.
+	Require string
 
 	// Only the asks of a master have the rest. Their Pending counts on from Granted, and names no tasks.
 	Key     string
@@ -90,9 +93,8 @@ type Ask struct {
 	// Inherited says that only an earlier attempt of the master has asked under the key.
 	Inherited bool
 	// Strict allows only the preferred nodes and racks.
-	Strict  bool
-	Avoid   []string
-	Require string
+	Strict bool
+	Avoid  []string
 }
 
 // SameSize reports whether the containers of two asks book the same.
@@ -178,6 +180,9 @@ type Job struct {
 	Hosts map[NodeID]int64
 	// LostOn has the nodes that lost an attempt, whose output has no known length: true if one was a task's last.
 	LostOn map[NodeID]bool
+	// Gangs has the tasks that run as one, and Layout the nodes of the latest, the master's first.
+	Gangs  map[Task]GangRun
+	Layout []Share
 	// Usage sums the CPU time, and takes the largest peak, of the attempts that ended.
 	Usage Usage
 }
@@ -200,7 +205,16 @@ func (j *Job) Clone() *Job {
 	clone.Dropped, clone.Stranded = slices.Clone(j.Dropped), slices.Clone(j.Stranded)
 	clone.Tries, clone.PassedOver = maps.Clone(j.Tries), maps.Clone(j.PassedOver)
 	clone.Hosts, clone.LostOn = maps.Clone(j.Hosts), maps.Clone(j.LostOn)
+	clone.Gangs, clone.Layout = maps.Clone(j.Gangs), slices.Clone(j.Layout)
 	return clone
+}
+
+// EachAsk returns the ask whose size the job's flags give: that of a task, or of a slot.
+func (j *Job) EachAsk() *Ask {
+	if j.Spec.Gang != nil {
+		return &j.Asks[SlotAsk]
+	}
+	return &j.Asks[0]
 }
 
 // AllTasks returns the tasks that the job was submitted with, and those that its master has been granted.

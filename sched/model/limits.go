@@ -30,6 +30,7 @@ const (
 	MaxQueues     = 1000
 	MaxQueueDepth = 8
 	MaxSlots      = 1024
+	MaxGangSlots  = 100_000
 
 	// MaxKeys and MaxAskBytes bound the asks of one application, and MaxNews one answer to its master.
 	MaxKeys     = 100_000

@@ -46,6 +46,7 @@ type Policy struct {
 	MasterRestarts uint32
 	// LaunchTimeout is how long a container waits for its master to launch it.
 	LaunchTimeout time.Duration
+	Environments  map[string]ParallelEnvironment
 	// Queues has each parent before its children.
 	Queues []Queue
 }

@@ -170,11 +170,9 @@ func (r *replay) submit(logged Job) {
 		job.Spec.TimeLimit = time.Duration(nanoseconds(logged.Limit))
 	}
 	if logged.CPUs > r.NodeCPUs {
-		whole := model.Task(logged.CPUs / r.NodeCPUs)
-		job.Asks = []model.Ask{{Shape: cpus(r.NodeCPUs), Group: 1, Pending: model.TaskSet{{First: 1, Last: whole, Step: 1}}}}
-		if rest := logged.CPUs % r.NodeCPUs; rest > 0 {
-			job.Asks = append(job.Asks, model.Ask{Shape: cpus(rest), Group: 1, Pending: model.OneTask(whole + 1)})
-		}
+		slots := (logged.CPUs + r.NodeCPUs - 1) / r.NodeCPUs // whole nodes, and the master for what is left
+		job.Spec.Gang = &model.Gang{Min: slots, Max: slots}
+		job.Asks = []model.Ask{{Shape: cpus(logged.CPUs - (slots-1)*r.NodeCPUs), Pending: model.OneTask(1)}, {Shape: cpus(r.NodeCPUs)}}
 	}
 	if _, err := r.Submit(job, nil, nil); err != nil {
 		r.outcome.Skipped["refused by the settings for queue "+job.Spec.QueueName()]++

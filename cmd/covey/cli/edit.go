@@ -44,7 +44,7 @@ func checkUnfinished(jobs []api.Job) error {
 }
 
 // fixedFlags are the job flags that cannot be edited.
-var fixedFlags = []string{"array", "env", "export", "hold", "restart", "app"}
+var fixedFlags = []string{"array", "env", "export", "hold", "restart", "app", "spread", "pe", "master-cpus", "master-alone"}
 
 func editCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -101,6 +101,7 @@ func (f *jobFlags) changes(remote bool) (changes api.Changes, err error) {
 		Require: changed(f, "require", f.requirement()), Rank: changed(f, "rank", f.Rank),
 		PreferNodes: changed(f, "prefer-node", f.PreferNodes), PreferRacks: changed(f, "prefer-rack", f.PreferRacks),
 		Preemptible: changed(f, "preemptible", f.Preemptible), NoRequeue: changed(f, "no-requeue", f.NoRequeue),
+		Slots: changed(f, "slots", f.Slots), MasterMemory: changed(f, "master-memory", f.MasterMemory), MasterRequire: changed(f, "master-require", f.MasterRequire),
 		WaitForNodes: changed(f, "wait-for-nodes", f.WaitForNodes),
 	}
 	for _, list := range []*[]string{changes.PreferNodes, changes.PreferRacks} {

@@ -25,6 +25,7 @@ import (
 // jobFlags are what the command line and a script's #COVEY lines can set.
 type jobFlags struct {
 	api.Submission
+	masterCPUs                   string
 	cpus, export                 string
 	env, resources, requirements []string
 	scratch                      bool
@@ -58,6 +59,13 @@ func newJobFlags() *jobFlags {
 	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
 	set.StringVar(&f.Restart, "restart", "", "`always`: run a task again however it ends, until the job is cancelled")
 	set.BoolVar(&f.NoRequeue, "no-requeue", false, "fail a task whose node is lost instead of running it again")
+	set.StringVar(&f.Slots, "slots", "", "start a `number` of slots together, or a range such as 4-16; the command runs once, and sizes are per slot")
+	set.StringVar(&f.Spread, "spread", "", "the `rule` for the slots: fill-up, round-robin, one-node, or a number on each node (default: fill-up)")
+	set.StringVar(&f.PE, "pe", "", "the parallel `environment` of the settings whose terms apply")
+	set.StringVar(&f.masterCPUs, "master-cpus", "", "the `number` of CPUs of the first slot, which runs the command")
+	set.StringVar(&f.MasterMemory, "master-memory", "", "the `size` of memory of the first slot")
+	set.StringVar(&f.MasterRequire, "master-require", "", "an `expression` that must hold of the first slot's node")
+	set.BoolVar(&f.MasterAlone, "master-alone", false, "put no other slot of the job on the first one's node")
 	set.BoolVar(&f.App, "app", false, "the program is an application master, which asks for containers itself")
 	set.BoolVar(&f.WaitForNodes, "wait-for-nodes", false, "queue the job even if no node could hold it now")
 	return f
@@ -175,7 +183,12 @@ func (f *jobFlags) resolveSizes() error {
 	if err != nil {
 		return fmt.Errorf("--cpus: %w", err)
 	}
-	f.CPUs = new(cpus.Float())
+	if f.CPUs = new(cpus.Float()); f.masterCPUs != "" {
+		if cpus, err = model.ParseMilli(f.masterCPUs); err != nil {
+			return fmt.Errorf("--master-cpus: %w", err)
+		}
+		f.MasterCPUs = new(cpus.Float())
+	}
 	f.Resources, err = parseResources(f.resources, false)
 	return err
 }

@@ -139,6 +139,9 @@ func describeJob(field func(string, any), job *api.Job) {
 		field("CPUs", job.CPUs)
 	}
 	field("Memory", job.Memory)
+	if job.Parallel != nil {
+		describeParallel(field, job)
+	}
 	field("Resources", formatPairs(job.Resources))
 	if job.TimeLimit > 0 {
 		field("Time limit", formatSeconds(job.TimeLimit))
@@ -156,6 +159,22 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Preemptions", job.Preemptions)
 	field("Submitted", formatTime(job.Submitted))
 	describeRun(field, job.Started, job.Ended, job.CPUTime, job.PeakMemory)
+}
+
+func describeParallel(field func(string, any), job *api.Job) {
+	var shares []string
+	for _, share := range job.Layout {
+		shares = append(shares, fmt.Sprint(share.Node, "=", share.Slots))
+	}
+	terms := job.Parallel
+	field("Slots", terms.Slots)
+	field("Spread", terms.Spread)
+	field("Environment", terms.PE)
+	field("Master's CPUs", *cmp.Or(terms.MasterCPUs, new(0.0)))
+	field("Master's memory", terms.MasterMemory)
+	field("Master requires", terms.MasterRequire)
+	field("Master alone", terms.MasterAlone)
+	field("Slots by node", strings.Join(shares, ","))
 }
 
 func describeApp(field func(string, any), app *api.App) {

@@ -34,6 +34,17 @@ type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprint("exit code ", int(e)) }
 
+// Exit returns what ends a command with a code, having said err if there is one. A wrong call keeps its own code.
+func Exit(code int, err error) error {
+	if err != nil && model.CodeOf(err) == model.Invalid {
+		return err
+	}
+	if err != nil {
+		Sayf("%v", err)
+	}
+	return exitCode(code)
+}
+
 // Usagef returns the error for a wrong call.
 func Usagef(format string, args ...any) error { return model.Errorf(model.Invalid, format, args...) }
 

@@ -1,0 +1,97 @@
+//go:build linux
+
+package gang
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/covey-sched/covey/agent/wire"
+)
+
+const (
+	hostfileVariable = "COVEY_HOSTFILE"
+	// folderVariable lets a caller see whether it is in the job's own folder, which may be another on each node.
+	folderVariable = "COVEY_WORKDIR"
+	leaseVariable  = "COVEY_LEASE"
+)
+
+// isLocal reports whether the keeper sets a variable to something of its own node.
+func isLocal(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return strings.HasPrefix(name, "COVEY_RESOURCE_") ||
+		slices.Contains([]string{"COVEY_NODE", "COVEY_NODE_ADDR", "COVEY_RACK", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_SOCKET", "COVEY_DIR", "TMPDIR"}, name)
+}
+
+// environmentFrom returns a caller's environment as it should be on this node.
+func (s *steward) environmentFrom(callers []string, hosts []wire.Host) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	program, err := os.Executable()
+	if s.local == nil && err == nil {
+		s.local, err = s.furnish(program, hosts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	environment := slices.Concat(slices.DeleteFunc(slices.Clone(callers), isLocal), slices.DeleteFunc(os.Environ(), func(entry string) bool { return !isLocal(entry) }))
+	for name, value := range s.local {
+		environment = append(environment, name+"="+value)
+	}
+	if path := valueIn(environment, "PATH"); !slices.Contains(filepath.SplitList(path), filepath.Dir(program)) {
+		environment = append(environment, "PATH="+strings.TrimPrefix(path+":", ":")+filepath.Dir(program))
+	}
+	if valueIn(environment, "PWD") == valueIn(callers, folderVariable) {
+		environment = append(environment, "PWD="+s.local[folderVariable])
+	}
+	return environment, nil
+}
+
+// furnish makes the files that describe the gang, and returns the variables that name them.
+func (s *steward) furnish(program string, hosts []wire.Host) (map[string]string, error) {
+	dir := filepath.Join(os.Getenv("TMPDIR"), ".covey")
+	variables := map[string]string{folderVariable: os.Getenv("PWD"), leaseVariable: s.Lease.String()}
+	shell := filepath.Join(dir, RemoteShell)
+	err := errors.Join(os.Mkdir(dir, 0o700), os.Symlink(program, shell))
+	for _, name := range remoteShellVariables {
+		variables[name] = shell
+	}
+	for _, file := range append([]hostfile{{"hosts", "%s %d\n", []string{hostfileVariable}}}, mpiHostfiles...) {
+		var text []byte
+		for _, host := range hosts {
+			if host.Slots > 0 {
+				text = fmt.Appendf(text, file.line, host.Name, host.Slots)
+			}
+		}
+		path := filepath.Join(dir, file.name)
+		err = errors.Join(err, os.WriteFile(path, text, 0o600))
+		for _, name := range file.variables {
+			variables[name] = path
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return variables, nil
+}
+
+type hostfile struct {
+	name, line string
+	variables  []string
+}
+
+func readHostfile() (hosts []wire.Host, err error) {
+	text, err := os.ReadFile(os.Getenv(hostfileVariable))
+	for line := range strings.Lines(string(text)) {
+		var host wire.Host
+		if _, err := fmt.Sscan(line, &host.Name, &host.Slots); err != nil || host.Slots < 1 {
+			return nil, fmt.Errorf("$%s has the line %.80q, and not a node with its slots", hostfileVariable, line)
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts, err
+}

@@ -1,0 +1,55 @@
+//go:build linux
+
+package gang
+
+import (
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/covey-sched/covey/cmd/covey/cli"
+)
+
+// RemoteShell is the name under which the binary acts as rsh does, for the launchers of MPI.
+const RemoteShell = "covey-rsh"
+
+// Open MPI 4 reads OMPI_MCA_ variables, its version 5 PRTE_MCA_ ones, and MPICH those of Hydra.
+var (
+	remoteShellVariables = []string{"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent", "HYDRA_LAUNCHER_EXEC"}
+	mpiHostfiles         = []hostfile{
+		{"hosts.openmpi", "%s slots=%d\n", []string{"OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"}},
+		{"hosts.mpich", "%s:%d\n", []string{"HYDRA_HOST_FILE"}},
+	}
+)
+
+// withMPIDefaults leaves the job's own values as they are.
+func withMPIDefaults(environment []string) []string {
+	return append([]string{
+		// Another scheduler's variables, inherited from the submitter, would send a launcher there or keep it on one node.
+		"OMPI_MCA_plm=rsh", "OMPI_MCA_ras=^slurm,gridengine,tm,lsf", "PRTE_MCA_plm=ssh", "PRTE_MCA_ras=^slurm,gridengine,pbs,lsf",
+		"HYDRA_LAUNCHER=rsh", "HYDRA_RMK=user",
+		// Nodes' names are no host names: they are not looked up, cut at a dot or abbreviated.
+		"OMPI_MCA_if_base_do_not_resolve=1", "OMPI_MCA_orte_keep_fqdn_hostnames=1", "OMPI_MCA_regx=naive", "PRTE_MCA_prte_keep_fqdn_hostnames=1",
+		// Jobs share nodes, and each would bind its first rank to the first core.
+		"OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none",
+	}, environment...)
+}
+
+// RunRemoteShell takes options, which it ignores, a node, and words that it joins for a shell there.
+func RunRemoteShell(args []string) (int, error) {
+	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		args = args[1:]
+	}
+	if len(args) < 2 {
+		return 2, cli.Usagef("usage: %s NODE WORD...", RemoteShell)
+	}
+	// Hydra has its proxies call back to the machine's host name, which other nodes may not know.
+	if at := slices.Index(args, "--control-port") + 1; at > 0 && at < len(args) {
+		own, _ := os.Hostname()
+		if host, port, err := net.SplitHostPort(args[at]); err == nil && (host == own || host == os.Getenv("COVEY_NODE")) {
+			args[at] = os.Getenv("COVEY_NODE_ADDR") + ":" + port
+		}
+	}
+	return execOn(args[0], []string{"/bin/sh", "-c", strings.Join(args[1:], " ")}, true)
+}

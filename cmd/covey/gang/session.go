@@ -1,0 +1,162 @@
+//go:build linux
+
+package gang
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/covey-sched/covey/agent/wire"
+)
+
+// order is a caller's first frame: so many copies of a command, from a rank on.
+type order struct {
+	Command, Environment []string
+	// Dir is empty for the job's own folder on the node.
+	Dir                string
+	Hosts              []wire.Host
+	First, Count, Size int
+	// Readers is how many of the copies get the input.
+	Readers int
+}
+
+// session is a steward's side of one order.
+type session struct {
+	*stream
+	// started is closed once copies is final.
+	started chan struct{}
+	copies  []*process
+}
+
+func newSession() *session {
+	s := &session{started: make(chan struct{})}
+	s.stream = newStream(s.signal)
+	return s
+}
+
+func (s *session) signal(signal syscall.Signal) {
+	<-s.started
+	for _, each := range s.copies {
+		each.signal(signal)
+	}
+}
+
+func (s *session) run(host *steward) {
+	first, open := s.receive()
+	if !open || first.Order == nil {
+		close(s.started)
+		return
+	}
+	host.busy.RLock()
+	defer host.busy.RUnlock()
+	inputs := s.start(host, first.Order)
+	close(s.started)
+	go s.feed(inputs)
+	ends := make([]end, len(s.copies))
+	for i, each := range s.copies {
+		ends[i] = each.wait()
+	}
+	s.send(frame{Ends: ends})
+	s.close(func() bool { return len(s.unconsumed) == 0 })
+}
+
+func (s *session) start(host *steward, o *order) (inputs []io.WriteCloser) {
+	environment, err := host.environmentFrom(o.Environment, o.Hosts)
+	program := lookPath(o.Command[0], o.Dir, environment)
+	for i := range o.Count {
+		each := &process{
+			program: program, argv: o.Command, dir: o.Dir, environment: environment, ownGroup: true, failure: err,
+			stdout: &output{to: s.stream, descriptor: 1, inLines: o.Size > 1}, stderr: &output{to: s.stream, descriptor: 2, inLines: o.Size > 1},
+		}
+		if o.Size > 0 {
+			each.environment = append(slices.Clip(environment),
+				"COVEY_RANK="+strconv.Itoa(o.First+i), "COVEY_SIZE="+strconv.Itoa(o.Size), "COVEY_LOCAL_RANK="+strconv.Itoa(i))
+		}
+		if i < o.Readers && err == nil {
+			var reading, writing *os.File
+			if reading, writing, each.failure = os.Pipe(); each.failure == nil {
+				defer reading.Close()
+				each.stdin, inputs = reading, append(inputs, writing)
+			}
+		}
+		each.start()
+		s.copies = append(s.copies, each)
+	}
+	return inputs
+}
+
+// feed goes on after the input's end, since signals are consumed too.
+func (s *session) feed(inputs []io.WriteCloser) {
+	for open := true; open; {
+		var f frame
+		f, open = s.receive()
+		for _, input := range inputs {
+			if len(f.Data) > 0 {
+				_, _ = input.Write(f.Data) // a copy need not read it all
+			} else if f.Signal == 0 {
+				_ = input.Close()
+			}
+		}
+	}
+}
+
+// awaitCaller kills the copies if no connection comes back. A node that stays away for longer than a lease is lost anyway.
+func (s *session) awaitCaller(lease time.Duration) {
+	const step = 100 * time.Millisecond
+	for range absence(lease) / step { // counted, since time in which the gang is frozen must not count
+		time.Sleep(step)
+		back := true
+		if s.change(always, func() { back = s.conn != nil }); back {
+			return
+		}
+	}
+	s.close(always)
+	s.signal(syscall.SIGKILL)
+}
+
+func absence(lease time.Duration) time.Duration { return lease + lease/10 + 5*time.Second }
+
+// maxLine is the longest line that is kept whole among those of other copies.
+const maxLine = 1 << 20
+
+// output sends what a copy writes to one descriptor.
+type output struct {
+	to         *stream
+	descriptor int
+	inLines    bool
+	partial    []byte
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	whole := len(data)
+	if o.inLines && len(o.partial) < maxLine {
+		whole = bytes.LastIndexByte(data, '\n') + 1
+	}
+	if whole > 0 {
+		if !o.to.send(frame{Descriptor: o.descriptor, Data: append(o.partial, data[:whole]...)}) {
+			return 0, io.ErrClosedPipe
+		}
+		o.partial = nil
+	}
+	o.partial = append(o.partial, data[whole:]...)
+	return len(data), nil
+}
+
+var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// ReadFrom is what os/exec calls. It ends a last line that has no end.
+func (o *output) ReadFrom(pipe io.Reader) (int64, error) {
+	buffer := copyBuffers.Get().(*[32 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	size, err := io.CopyBuffer(struct{ io.Writer }{o}, struct{ io.Reader }{pipe}, buffer[:])
+	if err == nil && len(o.partial) > 0 {
+		_, err = o.Write([]byte{'\n'})
+	}
+	return size, err
+}

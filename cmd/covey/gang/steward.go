@@ -1,0 +1,140 @@
+//go:build linux
+
+package gang
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/covey-sched/covey/agent/wire"
+	"github.com/covey-sched/covey/cmd/covey/cli"
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// steward is the first process of a gang's container on a node.
+type steward struct {
+	wire.Briefing
+	mu sync.Mutex
+	// sessions keeps a nil for each that is over, so that a late retry runs nothing again.
+	sessions map[string]*session
+	// local has the variables that differ from node to node. It is nil until the gang's hosts are known.
+	local map[string]string
+	// busy is read-locked by each session whose processes have not all been heard of.
+	busy sync.RWMutex
+}
+
+// RunSteward returns the exit code, unless it dies as the job's command did.
+func RunSteward() (int, error) {
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4)) // its threads count against the job's limit
+	// The keeper signals every process of the container, and a job may signal its own group.
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	signal.Notify(make(chan os.Signal, 1), forwarded...)
+	s := &steward{sessions: map[string]*session{}}
+	socket, briefing := os.NewFile(wire.StewardListener, "socket"), os.NewFile(wire.StewardBriefing, "briefing")
+	listener, listenErr := net.FileListener(socket)
+	encoded, readErr := io.ReadAll(briefing)
+	if err := cmp.Or(listenErr, readErr, model.Decode(encoded, &s.Briefing), socket.Close(), briefing.Close()); err != nil {
+		return 1, fmt.Errorf("a steward is started by covey itself: %w", err)
+	}
+	go s.accept(listener)
+	if s.Hosts != nil {
+		return s.lead(signals)
+	}
+	<-signals
+	s.busy.Lock()
+	return 128 + int(syscall.SIGTERM), nil
+}
+
+// lead runs the job's command between those of its environment.
+func (s *steward) lead(stopping <-chan os.Signal) (int, error) {
+	probe, err := net.Listen("tcp", ":0")
+	if err != nil {
+		return 1, err
+	}
+	var slots int64
+	for _, host := range s.Hosts {
+		slots += host.Slots
+	}
+	environment, err := s.environmentFrom(append(withMPIDefaults(os.Environ()), "COVEY_SLOTS="+strconv.FormatInt(slots, 10),
+		"COVEY_MASTER_ADDR="+os.Getenv("COVEY_NODE_ADDR"), "COVEY_MASTER_PORT="+strconv.Itoa(probe.Addr().(*net.TCPAddr).Port)), s.Hosts)
+	if err := errors.Join(err, probe.Close()); err != nil {
+		return 1, err
+	}
+	run := func(program string, argv ...string) end {
+		child := &process{program: program, argv: argv, environment: environment, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+		child.start()
+		return child.wait()
+	}
+	runHook := func(name, script string) (ended end) {
+		if script != "" {
+			ended = run("/bin/sh", "sh", "-c", script)
+		}
+		if ended.Code != 0 {
+			cli.Sayf("the %s command of the parallel environment failed: %s", name, ended)
+		}
+		return ended
+	}
+	ended := runHook("start", s.Start)
+	if ended.Code == 0 && len(stopping) > 0 {
+		ended = end{Code: 128 + int(syscall.SIGTERM)}
+	} else if ended.Code == 0 {
+		ended = run(s.Program, s.Argv...)
+	}
+	if stopped := runHook("stop", s.Stop); ended.Code == 0 {
+		ended = stopped
+	}
+	if ended.Signal != 0 { // a Go program cannot die of every signal by itself
+		return ended.Code, syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$; exit %d", ended.Signal, ended.Code)}, nil)
+	}
+	return ended.Code, ended.err()
+}
+
+func (s *steward) accept(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			time.Sleep(50 * time.Millisecond) // out of descriptors
+			continue
+		}
+		go s.serve(conn)
+	}
+}
+
+// serve reads the session's name, with which each connection begins.
+func (s *steward) serve(conn net.Conn) {
+	defer conn.Close()
+	frames := model.NewFrameReader(conn)
+	var name string
+	if frames.Read(&name) != nil {
+		return
+	}
+	s.mu.Lock()
+	current, known := s.sessions[name]
+	if !known {
+		current = newSession()
+		s.sessions[name] = current
+		go func() {
+			current.run(s)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.sessions[name] = nil
+		}()
+	}
+	s.mu.Unlock()
+	if current == nil {
+		_ = model.WriteFrame(conn, false)
+	} else if model.WriteFrame(conn, true) == nil && current.serve(conn, frames) {
+		current.awaitCaller(s.Lease)
+	}
+}
