@@ -187,6 +187,21 @@ func (s *Scheduler) headroom(user *account) model.Resources {
 	return room
 }
 
+// DropEmptyGrants stops what a user's masters outside the cluster have yet to launch. Nodes would still take those grants' tokens.
+func (s *Scheduler) DropEmptyGrants(of model.User) {
+	s.refresh()
+	for _, j := range s.asking {
+		if j.Owner != of || !j.App.External {
+			continue
+		}
+		for _, container := range s.ledger.OfJob(j.ID) {
+			if !container.Launched {
+				s.stop(container)
+			}
+		}
+	}
+}
+
 // Launched takes a node's word that a master has launched a container, or that the node is ready for a gang.
 func (s *Scheduler) Launched(node model.NodeID, id model.ContainerID) {
 	if container := s.ledger.Containers.Get(id); container != nil && container.Node == node && !container.Launched {

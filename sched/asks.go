@@ -11,6 +11,7 @@ import (
 func (s *Scheduler) vetAsks(j *job, changes []model.AskChange) ([]ledger.PlacedAsk, error) {
 	placed, next := make([]ledger.PlacedAsk, len(changes)), len(j.Asks)
 	weight, total := j.app.weight, j.Tasks.Total
+	kinds, newKinds := cmp.Or(j.backlog, &backlog{}).kinds, map[string]bool{}
 	for i := range changes {
 		old, at := model.NewAsk(changes[i].Key), next
 		if d := j.app.byKey[old.Key]; d != nil {
@@ -23,6 +24,13 @@ func (s *Scheduler) vetAsks(j *job, changes []model.AskChange) ([]ledger.PlacedA
 		divide(asks, s.policy)
 		if err := s.vetAsk(j, &asks[0], &old); err != nil {
 			return nil, model.In("the ask "+old.Key, err)
+		}
+		c := s.classOf(j.Job, &asks[0])
+		if s.dropClass(c); len(asks[0].Pending) > 0 && kinds[c.key] == 0 {
+			newKinds[c.key] = true
+		}
+		if len(kinds)+len(newKinds) > model.MaxKinds {
+			return nil, model.Errorf(model.TooLarge, "an application may wait for %d kinds of container at once; each size, require, avoid and strict list is one", model.MaxKinds)
 		}
 		placed[i], weight, total = ledger.PlacedAsk{At: at, Ask: asks[0]}, weight+asks[0].Weight(), total+asks[0].Pending.Count()
 	}

@@ -14,6 +14,8 @@ type backlog struct {
 	pending []*demand
 	// byNode has those that prefer a node, in the same order.
 	byNode map[string][]*demand
+	// kinds counts them by the key of their class.
+	kinds map[string]int
 }
 
 // noUrgency is that of an empty backlog.
@@ -41,9 +43,10 @@ func (j *job) relist(d *demand) {
 		return
 	}
 	if j.backlog == nil {
-		j.backlog = &backlog{byNode: map[string][]*demand{}}
+		j.backlog = &backlog{byNode: map[string][]*demand{}, kinds: map[string]int{}}
 	}
 	d.listed, d.priority = true, ask.Priority
+	j.backlog.kinds[d.class.key]++
 	j.backlog.pending = insert(j.backlog.pending, d, compareUrgency)
 	for _, node := range d.near.namedNodes() {
 		j.backlog.byNode[node] = insert(j.backlog.byNode[node], d, compareUrgency)
@@ -55,6 +58,9 @@ func (j *job) unlist(d *demand) {
 		return
 	}
 	d.listed, j.backlog.pending = false, remove(j.backlog.pending, d, compareUrgency)
+	if j.backlog.kinds[d.class.key]--; j.backlog.kinds[d.class.key] == 0 {
+		delete(j.backlog.kinds, d.class.key)
+	}
 	for _, node := range d.near.namedNodes() {
 		if j.backlog.byNode[node] = remove(j.backlog.byNode[node], d, compareUrgency); len(j.backlog.byNode[node]) == 0 {
 			delete(j.backlog.byNode, node)

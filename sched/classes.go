@@ -71,7 +71,9 @@ type waitlist struct {
 	feasible, gangs bitset
 	// plain has those that only need CPU and memory.
 	plain bitset
-	key   []byte
+	// holdingOut counts the classes that wait for a preferred node or rack.
+	holdingOut int
+	key        []byte
 }
 
 // classOf returns the shared class of an ask, which must be given back with dropClass.
@@ -149,7 +151,9 @@ func (s *Scheduler) activate(c *class) {
 		c.slot, s.bySlot, s.needs = len(s.bySlot), append(s.bySlot, nil), append(s.needs, need{})
 		s.firstFit = append(s.firstFit, 0)
 	}
-	s.bySlot[c.slot] = c
+	if s.bySlot[c.slot] = c; c.within != model.Anywhere {
+		s.holdingOut++
+	}
 	s.assess(c)
 }
 
@@ -181,7 +185,9 @@ func (s *Scheduler) clearSlot(slot int) {
 }
 
 func (s *Scheduler) deactivate(c *class) {
-	s.clearSlot(c.slot)
+	if s.clearSlot(c.slot); c.within != model.Anywhere {
+		s.holdingOut--
+	}
 	s.bySlot[c.slot], s.freeSlots = nil, append(s.freeSlots, c.slot)
 	if len(s.freeSlots) == len(s.bySlot) {
 		s.bySlot, s.needs, s.firstFit, s.freeSlots = s.bySlot[:0], s.needs[:0], s.firstFit[:0], s.freeSlots[:0]

@@ -42,6 +42,9 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	case end.Requeue != nil || job.AtOnce > 0 || job.Tasks.Running == 0 || job.App != nil:
 		s.settle(r.job)
 	}
+	if r.class.role == worker && exit.Ending.Cause == model.CausePassedOver && job.Obstacle != "" && !job.Spec.WaitForNodes && job.App.Outcome == nil {
+		s.Conclude(job, model.Ending{Cause: model.CausePassedOver, Detail: DescribePassedOver(s.ledger, job.PassedOver)})
+	}
 }
 
 func (s *Scheduler) learnFrom(r *run, ending model.Ending) {

@@ -183,25 +183,27 @@ func (s *Scheduler) evictForGang(l *lane, old *hold) bool {
 		sites = append(sites, at)
 	}
 	parts, enough := g.partsOf(g.layOut(sites, g.Least())), true
-	victims := make([][]*run, len(parts))
+	var all []*run
 	shift := func(runs []*run, sign int64) {
 		for _, r := range runs {
 			r.user.addShift(r.class.size, sign)
 		}
 	}
 	for i := 0; i < len(parts) && enough; i++ { // those chosen so far count as gone, or a queue could lose more than it owes
-		victims[i], enough = s.victimsOn(parts[i].host, parts[i], func(r *run) bool { return s.mayEvict(l, parts[i].host, r) })
-		shift(victims[i], -1)
+		var victims []*run
+		victims, enough = s.victimsOn(parts[i].host, parts[i], func(r *run) bool { return s.mayEvict(l, parts[i].host, r) })
+		shift(victims, -1)
+		all = append(all, victims...)
 	}
-	all := slices.Concat(victims...)
 	if shift(all, 1); !enough || len(all) == 0 {
 		return false
 	}
 	if old != nil {
 		s.release(old)
 	}
-	for i, p := range parts {
-		for _, r := range victims[i] {
+	for _, p := range parts { // afresh, since a victim that is a gang leaves its other nodes too
+		needed, _ := s.victimsOn(p.host, p, func(r *run) bool { return slices.Contains(all, r) })
+		for _, r := range needed {
 			s.evict(p.host, r)
 		}
 	}

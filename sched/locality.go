@@ -74,10 +74,13 @@ func (s *Scheduler) preferred(p *preference) (levels [2][]*host) {
 	return levels
 }
 
+// maxHoldingOut bounds the demands that wait for their nodes, since each is a class of its own meanwhile.
+const maxHoldingOut = 1024
+
 // holdsOut begins a demand's wait if h is the first node to be offered that is not what it prefers.
 func (s *Scheduler) holdsOut(d *demand, h *host) bool {
 	p := d.near
-	if p == nil || p.waited || s.policy.LocalityWait == 0 || s.localityOf(p, h) == p.best() {
+	if p == nil || p.waited || s.holdingOut >= maxHoldingOut || s.policy.LocalityWait == 0 || s.localityOf(p, h) == p.best() {
 		return false
 	}
 	p.waited, s.again = true, true

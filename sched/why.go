@@ -150,7 +150,7 @@ func (s *Scheduler) explainHolds(d *demand, e *Explanation) (ready model.Time) {
 		defer func(cursor int) { s.cursor = cursor }(s.cursor) // asking must not change what is decided
 		for _, p := range s.planGangHold(l.class, nil, true) {
 			at, _ := s.outlook(p, 0)
-			ready = max(ready, at)
+			ready, e.Unforeseeable = max(ready, at), e.Unforeseeable || s.countsOnUnknown(p.host, at)
 		}
 		return ready
 	}

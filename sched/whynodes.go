@@ -10,11 +10,18 @@ import (
 func (s *Scheduler) explainNodes(l *lane, e *Explanation) (counts [refusedScarce + 1]int) {
 	c := l.class
 	if c.gang != nil {
-		c = c.gang.master
+		c = c.gang.worker
 	}
 	names := map[string][]string{}
 	for _, h := range s.members {
-		why := s.refuses(c, h, h.gatedAt != 0 && (h.hold != nil && h.hold.lane == l || s.passes(l, h)))
+		pastGate := h.gatedAt != 0 && (h.hold != nil && h.hold.lane == l || s.passes(l, h))
+		if g := l.class.gang; g != nil && g.master != c {
+			if why := s.refuses(g.master, h, pastGate); why != admitted {
+				reason := "for its master, " + s.describeRefusal(why, g.master, h)
+				names[reason] = append(names[reason], h.Offer.Name)
+			}
+		}
+		why := s.refuses(c, h, pastGate)
 		if counts[why]++; why != admitted {
 			reason := s.describeRefusal(why, c, h)
 			names[reason] = append(names[reason], h.Offer.Name)

@@ -30,9 +30,8 @@ type container struct {
 	stops  chan model.Ending
 	output output
 	tmpDir string
-	// launchedBy is the request that filled it, after it had waited empty for so long.
-	launchedBy string
-	waited     time.Duration
+	// waited is how long it was empty.
+	waited time.Duration
 	// gate is nil unless it waits for its gang. ready, under the keeper's lock, says that its gang need not wait for it.
 	gate  *gate
 	ready bool

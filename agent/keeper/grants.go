@@ -25,6 +25,32 @@ type earlyLaunch struct {
 	until time.Time
 }
 
+// launchMemory outlasts a client's retries.
+const launchMemory = time.Minute
+
+// launches remembers those that were taken, so that a retry gets the same answer though the process has ended.
+type launches struct {
+	recent, older map[launchID]bool
+	since         time.Time
+}
+
+type launchID struct {
+	ticket  wire.Ticket
+	request string
+}
+
+func (l *launches) add(launch *wire.Launch) {
+	if time.Since(l.since) > launchMemory {
+		*l = launches{recent: map[launchID]bool{}, older: l.recent, since: time.Now()}
+	}
+	l.recent[launchID{launch.Ticket, launch.RequestID}] = true
+}
+
+func (l *launches) has(launch *wire.Launch) bool {
+	id := launchID{launch.Ticket, launch.RequestID}
+	return l.recent[id] || l.older[id]
+}
+
 // dropGrant ends an empty container, if there is one with that id.
 func (k *keeper) dropGrant(id model.ContainerID, why model.Ending) {
 	if k.grants[id] != nil {
@@ -79,7 +105,7 @@ func (k *keeper) fill(launch *wire.Launch) *model.Error {
 	switch {
 	case g != nil && !genuine(&g.Start), c != nil && !genuine(&c.Start):
 		return wire.ErrForged
-	case c != nil && c.launchedBy == launch.RequestID:
+	case k.launches.has(launch):
 		return nil
 	case c != nil:
 		return conflict("the container has been launched already")
@@ -92,7 +118,8 @@ func (k *keeper) fill(launch *wire.Launch) *model.Error {
 		return conflict("the grant has expired")
 	}
 	delete(k.grants, g.ID)
-	k.run(&container{Start: g.Start, job: g.job.launching(launch), launchedBy: launch.RequestID, waited: k.lease.leasedTime() - g.made})
+	k.launches.add(launch)
+	k.run(&container{Start: g.Start, job: g.job.launching(launch), waited: k.lease.leasedTime() - g.made})
 	return nil
 }
 

@@ -55,10 +55,11 @@ type keeper struct {
 	// unreported exits go to the node together when the lock is given up.
 	unreported []model.Exit
 	// newest is the latest container that was granted, and early the launches of later ones.
-	newest model.ContainerID
-	early  []earlyLaunch
-	lease  lease
-	fault  string
+	newest   model.ContainerID
+	early    []earlyLaunch
+	launches launches
+	lease    lease
+	fault    string
 	// goingDown is final. quitAt, unless zero, is when the keeper ends if it runs nothing by then.
 	goingDown bool
 	quitAt    time.Time

@@ -5,6 +5,7 @@ package main_test
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strconv"
@@ -122,6 +123,17 @@ func TestOnlyAGrantsOwnTokenLaunchesIt(t *testing.T) {
 	expectEqual(t, "the end of the launched one", a.await().Completed[0].ExitCode, 0)
 	expectCode(t, "an ended one", a.launch(good, wrong), model.Conflict)
 
+	remote, err := client.Remote(n.Address, n.Must("token", "create", "--note", "laptop"))
+	testcluster.Check(t, err)
+	laptop := outsideApp(t, n, api.Submission{})
+	laptop.client = remote
+	stale := laptop.get(api.Ask{Key: "k", CPUs: new(0.5)}, 1)[0]
+	tokens, err := n.Client().Tokens(t.Context())
+	testcluster.Check(t, err)
+	n.Must("token", "revoke", tokens[slices.IndexFunc(tokens, func(token api.TokenInfo) bool { return token.Note == "laptop" })].ID)
+	n.Expect(n.Covey("wait", stale.ID), 1, "")
+	expectCode(t, "one that a revoked user got", laptop.launch(stale, wrong), model.Conflict)
+
 	n.Apply("launch_timeout: 1s")
 	late := outsideApp(t, n, api.Submission{})
 	grant := late.get(api.Ask{Key: "k", CPUs: new(0.5)}, 1)[0]
@@ -157,6 +169,24 @@ func TestALaunchNeedsNoLeaderAndAnAnswerOutlivesOne(t *testing.T) {
 	news := a.await()
 	expectEqual(t, "further grants", len(news.Granted), 0)
 	expectEqual(t, "the end", news.Completed[0].ID, first.Granted[1].ID)
+}
+
+func TestARepeatedLaunchSucceedsThoughItsProcessHasEnded(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	a := outsideApp(t, c.Nodes[0], api.Submission{})
+	grant := a.get(api.Ask{Key: "k"}, 1)[0]
+	launch := func() {
+		said, err := exec.Command("curl", "-sS", "--fail-with-body", "--unix-socket", api.Socket(c.Nodes[0].Dir), "-H", api.RequestIDHeader+": once",
+			"http://covey/v1/containers/"+grant.ID+"/launch", "-d", fmt.Sprintf(`{"token": %q, "command": ["sh", "-c", "echo ran >>ran"]}`, grant.Token)).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, said)
+		}
+	}
+	launch()
+	a.await()
+	launch()
+	expectEqual(t, "the runs", len(c.Lines("ran")), 1)
 }
 
 func TestNoNewsIsLostOrRepeatedWhileLeadersDie(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/covey-sched/covey/cmd/covey/testcluster"
 	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/node/client"
 	"github.com/covey-sched/covey/node/trust"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -192,6 +193,7 @@ func TestOpenAPI(t *testing.T) {
 	callSettings(a)
 	callJobs(a)
 	callMasters(a)
+	callGangs(a, c)
 	callTokens(a)
 	callNodes(a)
 
@@ -257,6 +259,19 @@ func callMasters(a apiCaller) {
 	a.ok("POST "+job+"/finish", "")
 	a.ok("GET "+job+"?wait=30s", "")
 	a.fails(model.Conflict, "POST "+job+"/heartbeat", "")
+}
+
+func callGangs(a apiCaller, c *testcluster.Cluster) {
+	a.ok("PATCH /v1/config", `{"environments": {"mpi": {"spread": "1", "slots": 8, "exclude": ["eve"]}}}`)
+	job := decoded[api.Submitted](a.t, a.ok("POST /v1/jobs", fmt.Sprintf(
+		`{"command": ["sh", "-c", "echo $COVEY_TOKEN >token; sleep 600"], "workdir": %q, "slots": "2", "pe": "mpi", "master_cpus": 0.5}`, c.Dir))).ID
+	conn, err := client.Local(a.node.Dir, c.AwaitLines("token", 1)[0]).Attach(a.t.Context(), "n1")
+	testcluster.Check(a.t, err)
+	testcluster.Check(a.t, conn.Close())
+	delete(a.unanswered, "POST /v1/nodes/{name}/attach")
+	a.fails(model.Forbidden, "POST /v1/nodes/n1/attach", "")
+	a.ok(fmt.Sprint("GET /v1/jobs/", job), "")
+	a.ok("POST /v1/cancel", fmt.Sprintf(`{"targets": [{"job": %d}]}`, job))
 }
 
 func callTokens(a apiCaller) {

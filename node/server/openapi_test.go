@@ -28,7 +28,7 @@ type endpoint struct {
 	id, summary, detail string
 	// query names its parameters.
 	query string
-	// body and answer are values of the JSON types. A string is the media type of an answer in bytes.
+	// body and answer are values of the JSON types. A string is the media type of an answer in bytes, and no answer is an upgrade.
 	body, answer any
 	// security, unless nil, replaces the document's.
 	security []object
@@ -42,6 +42,7 @@ var (
 const (
 	forAdmins  = "For admins."
 	onSocket   = "For root and the node's own user, on the socket and without a token."
+	forExec    = "For a task of a parallel job, on its node's socket. What follows the upgrade is private to covey's own commands."
 	allOrNone  = "Changes all targets or none, and answers their jobs."
 	wholeJobs  = allOrNone + " A target may not name tasks."
 	logFraming = "The answer is a line of JSON for each frame, which is a `LogFrame`, followed by `size` raw bytes if it has that field. " +
@@ -64,6 +65,7 @@ var endpoints = map[string]endpoint{
 	"POST /v1/jobs/{id}/heartbeat":    {id: "heartbeat", summary: "Keep a master outside the cluster alive", answer: api.Heartbeat{}},
 	"POST /v1/jobs/{id}/finish":       {id: "finishApp", summary: "End an application", body: api.Finish{}, answer: api.Empty{}},
 	"POST /v1/containers/{id}/launch": {id: "launchContainer", summary: "Start a process in a granted container", body: api.Launch{}, answer: api.Empty{}},
+	"POST /v1/nodes/{name}/attach":    {id: "attachToNode", summary: "Connect `covey exec` to its parallel job's process on a node", detail: forExec, security: []object{bearer}},
 
 	"GET /v1/queues":               {id: "listQueues", summary: "List the queues, each before those below it", answer: []api.QueueStatus{}},
 	"GET /v1/nodes":                {id: "listNodes", summary: "List the nodes", detail: "Without a leader, a local caller is answered from gossip.", answer: []api.Node{}},
@@ -127,10 +129,13 @@ func (e *endpoint) describe(route string, schemas *schemaSet) object {
 	if !strings.HasPrefix(route, http.MethodGet) {
 		params = append(params, object{"$ref": "#/components/parameters/IdempotencyKey"})
 	}
-	operation := object{"operationId": e.id, "summary": e.summary, "parameters": params, "responses": object{
-		"200":     object{"description": "Success.", "content": schemas.answer(e.answer)},
-		"default": object{"$ref": "#/components/responses/Failure"},
-	}}
+	responses := object{"default": object{"$ref": "#/components/responses/Failure"}}
+	if e.answer == nil {
+		responses["101"] = object{"description": "The connection is upgraded."}
+	} else {
+		responses["200"] = object{"description": "Success.", "content": schemas.answer(e.answer)}
+	}
+	operation := object{"operationId": e.id, "summary": e.summary, "parameters": params, "responses": responses}
 	if e.body != nil {
 		operation["requestBody"] = schemas.requestBody(e.body)
 	}
@@ -146,7 +151,9 @@ func (e *endpoint) describe(route string, schemas *schemaSet) object {
 func document(t *testing.T) object {
 	schemas, paths := newSchemaSet(t), map[string]object{}
 	for _, e := range endpoints {
-		schemas.answer(e.answer) // answers come first, since they get the plain names
+		if e.answer != nil {
+			schemas.answer(e.answer) // answers come first, since they get the plain names
+		}
 	}
 	schemas.answer(api.LogFrame{})
 	for route, e := range endpoints {

@@ -139,6 +139,7 @@ func RevokeToken(c *Call, id string) (api.Empty, error) {
 		for _, credential := range tokensOf(t.Ledger(), caller) {
 			if api.TokenID(credential.Secret) == id {
 				t.Record(ledger.Change{Revoke: credential.Secret})
+				t.DropEmptyGrants(credential.User)
 				return 0, nil
 			}
 		}

@@ -36,6 +36,8 @@ const (
 	MaxKeys     = 100_000
 	MaxAskBytes = 32 * MiB
 	MaxNews     = 10_000
+	// MaxKinds bounds its outstanding asks that differ in where they fit, each of which costs every pass a little.
+	MaxKinds = 2000
 )
 
 var identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from covey.calls import MasterCalls
@@ -12,6 +13,8 @@ from covey.errors import ApplicationEnded, AskRefused, CoveyError
 from covey.interruption import Interrupted, Interruption
 from covey.results import News
 from covey.transport import LONG_POLL_SECONDS, duration
+
+_PER_CALL = 2000  # well within the limit on a request's size
 
 
 class Allocator:
@@ -31,8 +34,9 @@ class Allocator:
         self._granted: Counter[str] = Counter()
         self._closed = False
         self._call, self._call_waits = Interruption(), False
-        self._one_by_one = False
-        """A call was refused as a whole, so its changes go singly to find the one at fault."""
+        self._per_call = _PER_CALL
+        """Halved when a call is refused as a whole, to close in on the change at fault."""
+        self._left_over = False
 
     def take_over(self) -> None:
         """Counts what earlier attempts of the master have left, which is also the first news."""
@@ -42,11 +46,14 @@ class Allocator:
                 ({e.id: e.key for e in news.completed} | {g.id: g.key for g in news.granted}).values()
             )
 
-    def ask(self, key: str, count: int, terms: Mapping[str, Any], *, additional: bool) -> None:
+    def ask(self, key: str, count: int | None, terms: Mapping[str, Any], *, additional: bool) -> None:
         with self._lock:
             unsent = self._asks.get(key, {})
-            if additional:
-                count += max(unsent.get("count", self._agreed_totals.get(key, 0)), self._granted[key])
+            total = unsent.get("count", self._agreed_totals.get(key))
+            if count is None:
+                count = 1 if total is None else total
+            elif additional:
+                count += max(total or 0, self._granted[key])
             self._asks[key] = {**unsent, **terms, "key": key, "count": count}
             if self._call_waits:
                 self._call.fire()
@@ -78,7 +85,7 @@ class Allocator:
             except Interrupted:
                 may_wait = False  # and so is not interrupted: a stream of changes must not starve the answers
                 continue
-            if news or (time.monotonic() >= deadline and not self._one_by_one):
+            if news or (time.monotonic() >= deadline and not self._left_over):
                 return news
             may_wait = True
 
@@ -89,10 +96,11 @@ class Allocator:
             with self._lock:
                 if self._closed:
                     raise ApplicationEnded("the master has been closed", "conflict")
-                asks, releases = list(self._asks.values()), list(self._releases)
-                self._one_by_one &= len(asks) + len(releases) > 1
-                if self._one_by_one:
-                    asks, releases, wait = asks[:1], [] if asks else releases[:1], 0
+                asks = list(islice(self._asks.values(), self._per_call))
+                releases = list(islice(self._releases, self._per_call - len(asks)))
+                self._left_over = len(asks) + len(releases) < len(self._asks) + len(self._releases)
+                if self._left_over:
+                    wait = 0
                 self._call, self._call_waits = interruption, wait > 0
             self._sequence += 1
             allocation = {
@@ -110,8 +118,8 @@ class Allocator:
             with self._lock:
                 self._agreed_totals.update((ask["key"], ask["count"]) for ask in asks)
                 self._forget(asks, releases)
-                granted = self._granted + Counter(grant.key for grant in news.granted)
-                self._received, self._granted, self._unread = self._sequence, granted, news
+                self._received, self._unread, self._per_call = self._sequence, news, _PER_CALL
+                self._granted.update(grant.key for grant in news.granted)
             return news
 
     def _handle_refusal(self, error: CoveyError, asks: list[dict[str, Any]], releases: list[str]) -> None:
@@ -122,7 +130,7 @@ class Allocator:
         self._calls.heartbeat(Interruption())
         with self._lock:
             if len(asks) + len(releases) > 1:
-                self._one_by_one = True
+                self._per_call = (len(asks) + len(releases)) // 2
                 return
             self._forget(asks, releases)
         if not asks:

@@ -81,8 +81,11 @@ class Master:
         threading.Thread(target=master._keep_alive, name=f"covey-{master.job}-heartbeat", daemon=True).start()
         return master
 
-    def ask(self, key: str, count: int = 1, **terms: Unpack[AskTerms]) -> None:
-        """Wants `count` containers under the key in all, with those granted so far. Lowering it withdraws asks."""
+    def ask(self, key: str, count: int | None = None, **terms: Unpack[AskTerms]) -> None:
+        """Wants `count` containers under the key in all, with those granted so far. Lowering it withdraws asks.
+
+        Without it the total stays as it is, or is 1 under a new key.
+        """
         self._allocator.ask(key, count, encode_fields(terms), additional=False)
 
     def ask_more(self, key: str, count: int = 1, **terms: Unpack[AskTerms]) -> None:
