@@ -50,7 +50,9 @@ func (s *Server) attach(r *request) error {
 	r.out.Header().Set("Connection", "Upgrade")
 	r.out.Header().Set("Upgrade", api.StewardProtocol)
 	r.out.WriteHeader(http.StatusSwitchingProtocols)
-	if near, _, err := http.NewResponseController(r.out).Hijack(); err == nil {
+	if near, buffered, err := http.NewResponseController(r.out).Hijack(); err == nil {
+		early, _ := buffered.Peek(buffered.Reader.Buffered()) // the server may have read on since it sent the header
+		_, _ = far.Write(early)                               // a failure ends the splice
 		splice(near, far)
 	}
 	return nil
