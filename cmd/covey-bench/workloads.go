@@ -39,6 +39,7 @@ func workloads() []*workload {
 		{name: "latency", title: "One /bin/true, submitted and awaited", unit: "ms", size: 20, subjects: everyone, beatPeer: 3},
 		{name: "failover", title: "kill -9 of the leader to the next accepted job", unit: "ms", size: 5, subjects: []string{covey, "nomad"}, beatPeer: 4},
 		{name: "silent", title: "SIGSTOP of the leader to the next accepted job", unit: "ms", size: 5, subjects: []string{covey}},
+		{name: "gang", title: "64 slots, from submission until each has run /bin/true", unit: "ms", size: 20, subjects: []string{xargs, covey, "slurm"}, beatPeer: 2},
 		{name: "grant", title: "A master's ask to its grant", unit: "ms", size: 200, subjects: []string{bareRaft, covey, "yarn"}, beatPeer: 10, shareOfFloor: 1.0 / 3},
 		{name: "launch", title: "A master's ask to the news of a finished /bin/true", unit: "ms", size: 100, subjects: []string{covey, "yarn"}, beatPeer: 10},
 		{name: "grants", title: "50 masters that ask for containers and give them back", unit: "grants/s", size: 50, subjects: []string{covey}, atLeast: 20_000},

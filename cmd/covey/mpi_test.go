@@ -42,6 +42,12 @@ func TestMPI(t *testing.T) {
 				expectEqual(t, flags, strings.Join(got, ", "), strings.Join(want, ", "))
 			}
 
+			// Three nodes on one machine's loopback, which is within a namespace since this is a job there.
+			if name != "other" { // Open MPI 5 needs a machine for each node
+				local := n.Expect(n.As(alice, args("run --require name=='n1' --time 1m -- env -u COVEY_TOKEN covey run --local=3 --slots 6 --spread 2 --cpus 0.5 --", mpirun, program)...), 0, "")
+				expectContains(t, local, "rank 5 on ")
+			}
+
 			id := n.Expect(n.As(alice, args("submit --slots 6 --output ranks --", mpirun, program, "wait")...), 0, "")
 			c.AwaitLines("ranks", 6)
 			leader, _ := c.Leader()

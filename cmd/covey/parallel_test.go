@@ -14,11 +14,15 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// apartCluster has a node for each list of flags. For root they are in network namespaces of their own.
+// apartCluster has a node for each list of flags. For root they are in network namespaces of their own, with host names that no DNS knows.
 func apartCluster(t *testing.T, flags ...[]string) *testcluster.Cluster {
 	place := func(*testcluster.Node, int) {}
 	if os.Geteuid() == 0 {
-		place = testcluster.NewNetwork(t, len(flags)).Place
+		network := testcluster.NewNetwork(t, len(flags))
+		place = func(n *testcluster.Node, at int) {
+			network.Place(n, at)
+			n.Wrapper = append(n.Wrapper, "unshare", "--uts", "sh", "-c", `echo $0 >/proc/sys/kernel/hostname && exec "$@"`, fmt.Sprint("machine-", at))
+		}
 	}
 	c := testcluster.New(t)
 	for i, own := range flags {

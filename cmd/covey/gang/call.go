@@ -38,10 +38,11 @@ func newOrder(command []string) (order, error) {
 	}
 	hosts, hostsErr := readHostfile()
 	dir, dirErr := os.Getwd()
+	machine, nameErr := os.Hostname()
 	if dir == os.Getenv(folderVariable) {
 		dir = ""
 	}
-	return order{Command: command, Environment: os.Environ(), Dir: dir, Hosts: hosts, Count: 1}, errors.Join(hostsErr, dirErr)
+	return order{Command: command, Environment: os.Environ(), Dir: dir, Machine: machine, Hosts: hosts, Count: 1}, errors.Join(hostsErr, dirErr, nameErr)
 }
 
 func execOn(node string, command []string, withInput bool) (int, error) {

@@ -25,15 +25,28 @@ var (
 
 // withMPIDefaults leaves the job's own values as they are.
 func withMPIDefaults(environment []string) []string {
+	if net.ParseIP(os.Getenv("COVEY_NODE_ADDR")).IsLoopback() { // which Open MPI otherwise shuns
+		environment = append([]string{"OMPI_MCA_btl_tcp_if_include=lo", "OMPI_MCA_oob_tcp_if_include=lo"}, environment...)
+	}
 	return append([]string{
 		// Another scheduler's variables, inherited from the submitter, would send a launcher there or keep it on one node.
 		"OMPI_MCA_plm=rsh", "OMPI_MCA_ras=^slurm,gridengine,tm,lsf", "PRTE_MCA_plm=ssh", "PRTE_MCA_ras=^slurm,gridengine,pbs,lsf",
 		"HYDRA_LAUNCHER=rsh", "HYDRA_RMK=user",
 		// Nodes' names are no host names: they are not looked up, cut at a dot or abbreviated.
 		"OMPI_MCA_if_base_do_not_resolve=1", "OMPI_MCA_orte_keep_fqdn_hostnames=1", "OMPI_MCA_regx=naive", "PRTE_MCA_prte_keep_fqdn_hostnames=1",
+		// Ranks then get the variables of their own node, and not those of mpirun's.
+		"HYDRA_ENV=none",
 		// Jobs share nodes, and each would bind its first rank to the first core.
 		"OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none",
 	}, environment...)
+}
+
+// besideCaller is for a node on the same machine as the caller's. Open MPI names its files of shared memory after the machine.
+func besideCaller(o *order) []string {
+	if own, _ := os.Hostname(); o.Machine != own || valueIn(o.Environment, "COVEY_NODE") == os.Getenv("COVEY_NODE") {
+		return nil
+	}
+	return []string{"OMPI_MCA_btl_vader_backing_directory=" + os.Getenv("TMPDIR"), "OMPI_MCA_btl_sm_backing_directory=" + os.Getenv("TMPDIR")}
 }
 
 // RunRemoteShell takes options, which it ignores, a node, and words that it joins for a shell there.

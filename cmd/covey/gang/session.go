@@ -19,7 +19,9 @@ import (
 type order struct {
 	Command, Environment []string
 	// Dir is empty for the job's own folder on the node.
-	Dir                string
+	Dir string
+	// Machine is the caller's host name.
+	Machine            string
 	Hosts              []wire.Host
 	First, Count, Size int
 	// Readers is how many of the copies get the input.
@@ -67,7 +69,7 @@ func (s *session) run(host *steward) {
 }
 
 func (s *session) start(host *steward, o *order) (inputs []io.WriteCloser) {
-	environment, err := host.environmentFrom(o.Environment, o.Hosts)
+	environment, err := host.environmentFrom(append(o.Environment, besideCaller(o)...), o.Hosts)
 	program := lookPath(o.Command[0], o.Dir, environment)
 	for i := range o.Count {
 		each := &process{
