@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 
 	"go.yaml.in/yaml/v3"
 
@@ -131,5 +132,26 @@ func (w *world) finishApp(job *model.Job) {
 	}
 	if w.Conclude(job, model.Ending{Cause: model.CauseExit}); w.masterOf(job) != nil {
 		w.exit(w.masterOf(job), model.CauseExit)
+	}
+}
+
+func TestTheKindsThatWaitAreBounded(t *testing.T) {
+	s := newScheduler()
+	s.SetReachable(s.AddNode("a", parseOffer("a", []string{"memory=1T"})).ID, true)
+	job := s.Ledger().Jobs.Get(must(s.Submit(parseJob([]string{"external"}), nil, nil)))
+	var asks []string
+	for i := range model.MaxKinds {
+		asks = append(asks, fmt.Sprintf("{key: k%d, memory: %dM}", i, 4+i))
+	}
+	for _, step := range []struct {
+		asks    string
+		refused bool
+	}{
+		{strings.Join(asks, ","), false}, {"{key: alike, memory: 5M}", false}, {"{key: other, memory: 1T}", true},
+		{"{key: k0, count: 0}", false}, {"{key: other, memory: 1T}", false},
+	} {
+		if err := allocate(s, job, "{asks: ["+step.asks+"]}"); (err != nil) != step.refused {
+			t.Errorf("%.40s: %v", step.asks, err)
+		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 func (s *Scheduler) vetAsks(j *job, changes []model.AskChange) ([]ledger.PlacedAsk, error) {
 	placed, next := make([]ledger.PlacedAsk, len(changes)), len(j.Asks)
 	weight, total := j.app.weight, j.Tasks.Total
-	kinds, newKinds := cmp.Or(j.backlog, &backlog{}).kinds, map[string]bool{}
+	kinds := &kindsSeen{known: cmp.Or(j.backlog, &backlog{}).kinds, vetted: map[string]bool{}}
 	for i := range changes {
 		old, at := model.NewAsk(changes[i].Key), next
 		if d := j.app.byKey[old.Key]; d != nil {
@@ -22,15 +22,12 @@ func (s *Scheduler) vetAsks(j *job, changes []model.AskChange) ([]ledger.PlacedA
 		}
 		asks := []model.Ask{changes[i].Over(old)}
 		divide(asks, s.policy)
-		if err := s.vetAsk(j, &asks[0], &old); err != nil {
+		err := s.vetAsk(j, &asks[0], &old)
+		if err == nil && len(asks[0].Pending) > 0 {
+			err = s.vetKind(j, &asks[0], kinds)
+		}
+		if err != nil {
 			return nil, model.In("the ask "+old.Key, err)
-		}
-		c := s.classOf(j.Job, &asks[0])
-		if s.dropClass(c); len(asks[0].Pending) > 0 && kinds[c.key] == 0 {
-			newKinds[c.key] = true
-		}
-		if len(kinds)+len(newKinds) > model.MaxKinds {
-			return nil, model.Errorf(model.TooLarge, "an application may wait for %d kinds of container at once; each size, require, avoid and strict list is one", model.MaxKinds)
 		}
 		placed[i], weight, total = ledger.PlacedAsk{At: at, Ask: asks[0]}, weight+asks[0].Weight(), total+asks[0].Pending.Count()
 	}
@@ -57,11 +54,32 @@ func (s *Scheduler) vetAsk(j *job, ask, old *model.Ask) error {
 			return model.In("require", err)
 		}
 	}
-	if len(ask.Pending) == 0 || j.Spec.WaitForNodes {
-		return nil
-	}
+	return nil
+}
+
+// kindsSeen has the keys of the classes that an application waits for, and of those in a call, of which so many are new.
+type kindsSeen struct {
+	known  map[string]int
+	vetted map[string]bool
+	added  int
+}
+
+// vetKind checks that an ask could be granted, once for each class in a call.
+func (s *Scheduler) vetKind(j *job, ask *model.Ask, kinds *kindsSeen) error {
 	d := &demand{job: j, class: s.classOf(j.Job, ask)}
 	defer s.dropClass(d.class)
+	if kinds.vetted[d.class.key] {
+		return nil
+	}
+	if kinds.vetted[d.class.key] = true; kinds.known[d.class.key] == 0 {
+		kinds.added++
+	}
+	if len(kinds.known)+kinds.added > model.MaxKinds {
+		return model.Errorf(model.TooLarge, "an application may wait for %d kinds of container at once; each size, require, avoid and strict list is one", model.MaxKinds)
+	}
+	if j.Spec.WaitForNodes {
+		return nil
+	}
 	obstacle := cmp.Or(s.obstacleTo(s.narrowed(d)), s.obstacleBesideMaster(j, d.class))
 	if obstacle != "" {
 		return model.Errorf(model.Invalid, "it can never be granted: %s (a job with --wait-for-nodes may ask anyway)", obstacle)

@@ -48,6 +48,14 @@ class JobOptions(Size, SharedOptions, total=False):
     prefer_nodes: Sequence[str]
     prefer_racks: Sequence[str]
     app: bool
+    slots: str
+    """Such as "8" or "4-16". It makes the job parallel, as the next six need."""
+    spread: str
+    pe: str
+    master_cpus: float
+    master_memory: str
+    master_require: str
+    master_alone: bool
 
 
 def encode_submission(options: Mapping[str, Any], *, remote: bool) -> dict[str, Any]:
