@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/covey-sched/covey/agent/bootclock"
+	"github.com/covey-sched/covey/agent/tasklog"
 	"github.com/covey-sched/covey/agent/watch"
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/sched/model"
@@ -33,6 +34,7 @@ type Agent struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	logs    watch.Jobs
+	reader  tasklog.Reader
 
 	mu sync.Mutex
 	// keeper is nil between incarnations, and then absence says why.

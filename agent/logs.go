@@ -28,7 +28,7 @@ func (a *Agent) ReadLog(ctx context.Context, request LogRequest, emit func(taskl
 	defer stop()
 	for {
 		var err error
-		if request.Query.Offset, err = tasklog.Read(path, request.Query, emit); err != nil {
+		if request.Query.Offset, err = a.reader.Read(path, request.Query, emit); err != nil {
 			return err
 		}
 		if !request.Follow && request.Query.Offset < request.AtLeast {

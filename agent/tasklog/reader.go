@@ -22,7 +22,7 @@ func (q Query) wants(task model.Task) bool { return task >= q.First && task <= q
 
 // Read passes the selected records to emit, which must not keep their data, and
 // returns the offset that it reached. A log that does not exist is empty.
-func Read(path string, query Query, emit func(Record) error) (int64, error) {
+func (r *Reader) Read(path string, query Query, emit func(Record) error) (int64, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return query.Offset, nil
@@ -39,13 +39,21 @@ func Read(path string, query Query, emit func(Record) error) (int64, error) {
 	if query.ByTask && query.First != query.Last {
 		return readByTask(s, query, info.Size(), emit)
 	}
-	err = s.each(query.Offset, info.Size(), query.wants, func(record Record) error {
+	emitWanted := func(record Record) error {
 		if !query.wants(record.Task) {
 			return nil
 		}
 		return emit(record)
-	})
-	return s.offset, err
+	}
+	if query.First != query.Last || info.Size()-query.Offset <= smallLog {
+		err = s.each(query.Offset, info.Size(), query.wants, emitWanted)
+		return s.offset, err
+	}
+	stretch, scanned, err := r.find(s, query.First, info.Size())
+	if err == nil && stretch.end > query.Offset {
+		err = s.each(max(stretch.start, query.Offset), stretch.end, query.wants, emitWanted)
+	}
+	return max(scanned, query.Offset), err
 }
 
 // run is a stretch of the file that one task wrote.

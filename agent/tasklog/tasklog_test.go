@@ -20,10 +20,12 @@ func write(t *testing.T, w *tasklog.Writer, task model.Task, text string) int64 
 	return end
 }
 
+var reader tasklog.Reader
+
 func expect(t *testing.T, path string, query tasklog.Query, want string) {
 	t.Helper()
 	var got []string
-	_, err := tasklog.Read(path, query, func(record tasklog.Record) error {
+	_, err := reader.Read(path, query, func(record tasklog.Record) error {
 		got = append(got, fmt.Sprintf("%d:%.3s", record.Task, record.Data))
 		return nil
 	})
@@ -46,6 +48,28 @@ func TestQueries(t *testing.T) {
 	expect(t, path, tasklog.Query{Last: 9, ByTask: true}, "1:bbb 1:e 2:a 2:c 3:d")
 	expect(t, path, tasklog.Query{First: 2, Last: 2}, "2:a 2:c")
 	expect(t, path, tasklog.Query{Offset: second, Last: 2}, "2:c 1:e")
+}
+
+func TestOneTaskOfALargeLogThatGrows(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	w := tasklog.NewWriter(path)
+	defer w.Rest()
+	first := write(t, w, 0, "a")
+	for range 2 << 20 / tasklog.MaxData {
+		write(t, w, 9, strings.Repeat("-", tasklog.MaxData))
+	}
+	write(t, w, 0, "b")
+	write(t, w, 1, "c")
+	expect(t, path, tasklog.Query{}, "0:a 0:b")
+	expect(t, path, tasklog.Query{First: 2, Last: 2}, "")
+	write(t, w, 2, "d")
+	write(t, w, 0, "e")
+	end := write(t, w, 1, "f")
+	expect(t, path, tasklog.Query{First: 2, Last: 2}, "2:d")
+	expect(t, path, tasklog.Query{Offset: first}, "0:b 0:e")
+	if reached, err := reader.Read(path, tasklog.Query{First: 5, Last: 5}, nil); reached != end || err != nil {
+		t.Errorf("it reached %d of %d: %v", reached, end, err)
+	}
 }
 
 func TestATornRecordHidesNothingThatFollows(t *testing.T) {
