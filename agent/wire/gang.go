@@ -12,8 +12,9 @@ import (
 const (
 	// StewardCommand is the binary's first argument for that.
 	StewardCommand = "steward"
-	// The steward inherits a listening socket, and a file with its Briefing.
-	StewardListener, StewardBriefing = 3, 4
+	// StewardListener is the descriptor of the socket that it inherits, and StewardBriefing that of a file with its Briefing.
+	StewardListener = 3
+	StewardBriefing = 4
 )
 
 // Gang is what a container needs to know of the gang that it is part of.

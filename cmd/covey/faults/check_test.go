@@ -108,14 +108,16 @@ func (t *trial) checkTasks(byTag map[string]api.Job) {
 				last = tries[len(tries)-1]
 			}
 			switch {
-			case task.State == model.Succeeded && last.ended && last.number == task.Attempts && last.node == task.Node && (!job.NoRequeue || len(tries) == 1):
+			case task.State == model.Succeeded && last.ended && last.number == task.Attempts && (last.node == task.Node) == (job.Parallel == nil) && (!job.NoRequeue || len(tries) == 1):
 				counts.Succeeded++
 			case task.State == model.Failed && job.NoRequeue && strings.HasPrefix(task.Reason, "node lost") && len(tries) <= 1:
 				counts.Failed++
 			default:
 				t.broke(wrongResult, "%s: %+v after %d attempts, the last %+v", tag, task, len(tries), *last)
 			}
-			t.tally.add("tasks", 1)
+			if t.tally.add("tasks", 1); job.Parallel != nil {
+				t.tally.add("tasks that were gangs", 1)
+			}
 			t.tally.add("attempts lost and run again", max(len(tries)-1, 0))
 		}
 		t.tally.add("--no-requeue tasks failed with their node", int(counts.Failed))

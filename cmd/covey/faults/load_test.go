@@ -85,12 +85,15 @@ func (t *trial) work(ctx context.Context, random *rand.Rand) {
 		}
 		tag := fmt.Sprint("w", serial)
 		beats := []int{0, 0, 0, 1, 3, 30, 60}[random.IntN(7)]
-		t.background.Go(func() {
-			t.submit(ctx, through, api.Submission{
-				Name: tag, Command: []string{"sh", "-c", task}, Workdir: t.Dir, Env: map[string]string{"TAG": tag, "BEATS": fmt.Sprint(beats)},
-				Array: fmt.Sprint("1-", 1+serial%4), NoRequeue: serial%5 == 0,
-			})
-		})
+		job := api.Submission{
+			Name: tag, Command: []string{"sh", "-c", task}, Workdir: t.Dir, Env: map[string]string{"TAG": tag, "BEATS": fmt.Sprint(beats)},
+			Array: fmt.Sprint("1-", 1+serial%4), NoRequeue: serial%5 == 0,
+		}
+		if serial%3 == 2 { // a gang, which does its work on its second node
+			job.Slots, job.Spread = "2", "1"
+			job.Command = []string{"sh", "-c", `covey exec "$(sed -n '2s/ .*//p' "$COVEY_HOSTFILE")" -- sh -c "$0"`, task}
+		}
+		t.background.Go(func() { t.submit(ctx, through, job) })
 		time.Sleep(50 * time.Millisecond)
 	}
 }

@@ -122,7 +122,7 @@ func (s *session) awaitCaller(lease time.Duration) {
 	s.signal(syscall.SIGKILL)
 }
 
-func absence(lease time.Duration) time.Duration { return lease + lease/10 + 5*time.Second }
+func absence(lease time.Duration) time.Duration { return lease + lease/10 + 30*time.Second }
 
 // maxLine is the longest line that is kept whole among those of other copies.
 const maxLine = 1 << 20
