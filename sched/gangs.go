@@ -119,7 +119,11 @@ func (s *Scheduler) obstacleToGang(g *gangWish) string {
 	if g.MasterAlone {
 		rules = append(rules, " with the master alone")
 	}
-	return fmt.Sprintf("the nodes that suit it cannot hold %d slots at once%s", g.Least(), strings.Join(rules, " and"))
+	obstacle := fmt.Sprintf("the nodes that suit it cannot hold %d slots at once%s", g.Least(), strings.Join(rules, " and"))
+	if g.Least() > model.MaxSlots {
+		obstacle += fmt.Sprintf("; no node takes more than %d", model.MaxSlots)
+	}
+	return obstacle
 }
 
 // gangExited ends what a gang had on a node. The first such end stops the rest, and the last ends the attempt.
@@ -133,6 +137,7 @@ func (s *Scheduler) gangExited(j *job, carrier *model.Container, exit model.Exit
 	for _, container := range s.ledger.WithRiders(carrier) {
 		if r := s.removeRun(h, container); container.Ask == 0 {
 			s.learnFrom(&r, exit.Ending)
+			end.MasterOf = &task
 		}
 		end.Exit.Container = container.ID
 		s.Record(ledger.Change{End: new(end)})
@@ -151,16 +156,10 @@ func (s *Scheduler) gangExited(j *job, carrier *model.Container, exit model.Exit
 	}
 }
 
-// overrules reports whether an end says better why a gang is over. A command often fails, and is heard of,
-// before the loss of a node that made it fail is known.
+// overrules reports whether an end says better why a gang is over. The command's own end is often heard of first,
+// though it lost its processes on another node, and it may not even have noticed.
 func overrules(next model.Ending, known *model.Ending) bool {
-	switch {
-	case known == nil:
-		return true
-	case known.Cause == model.CauseCancelled:
-		return next.State() == model.Succeeded
-	}
-	return isOwnFailure(*known) && next.Cause > model.CauseSignal && next.Cause != model.CauseCancelled
+	return known == nil || known.Cause <= model.CauseSignal && next.Cause > model.CauseSignal && next.Cause != model.CauseCancelled
 }
 
 func isOwnFailure(ending model.Ending) bool {

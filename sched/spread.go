@@ -37,7 +37,7 @@ func (g *gangWish) siteOn(h *host, room *model.Room, most int64, admits func(*cl
 	fill := func(first *class) (count int64) {
 		trial := *h
 		trial.room = room.Clone()
-		for c := first; count <= most && trial.room.Fits(c.shape) && admits(c, &trial); c, count = g.worker, count+1 {
+		for c := first; count <= most && count < model.MaxSlots && trial.room.Fits(c.shape) && admits(c, &trial); c, count = g.worker, count+1 {
 			trial.room.Book(c.shape, trial.room.Pick(c.shape))
 			trial.open, trial.unkept = trial.open.less(c.need()), trial.unkept.less(c.need())
 		}

@@ -184,6 +184,9 @@ func (c *container) watch() (model.Ending, model.Usage) {
 	} else {
 		ending.Code = first.status.ExitStatus()
 	}
+	if c.isFollower() && ending.Cause == model.CauseCancelled && broken != model.CauseUnknown {
+		ending.Cause = broken // which may be why the master has ended
+	}
 	switch ending.Cause = cmp.Or(ending.Cause, broken); {
 	case ending.Cause == model.CauseOutOfMemory && c.Memory > 0:
 		ending.Detail = fmt.Sprintf("peak %s of a limit of %s", usage.PeakMemory, c.Memory)

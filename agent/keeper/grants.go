@@ -124,13 +124,18 @@ func (k *keeper) fill(launch *wire.Launch) *model.Error {
 }
 
 // warn leaves a launched container half of its grace before SIGTERM, in which its master can act on the notice.
+// A gang's follower is left all of it, since its master passes the signal on and may clean up there.
 func (k *keeper) warn(id model.ContainerID) {
 	why := model.Ending{Cause: model.CauseCancelled}
 	if k.dropGrant(id, why); k.running[id] == nil {
 		return
 	}
 	c := k.running[id]
-	if grace := c.job.Settings.Grace; c.killAt.CompareAndSwap(nil, new(time.Now().Add(grace))) {
-		time.AfterFunc(grace/2, func() { c.stop(why) })
+	grace := c.job.Settings.Grace
+	if c.killAt.CompareAndSwap(nil, new(time.Now().Add(grace))) {
+		if !c.isFollower() {
+			grace /= 2
+		}
+		time.AfterFunc(grace, func() { c.stop(why) })
 	}
 }

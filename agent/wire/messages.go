@@ -23,7 +23,7 @@ type Orders struct {
 	Job   *Job
 	Start []Start
 	Stop  []model.ContainerID
-	// Warn is Stop for a container whose master is being given notice.
+	// Warn is Stop for a container whose master is being given notice, or is being stopped first.
 	Warn []model.ContainerID
 	// Open lets the command of a gang start.
 	Open   []model.ContainerID

@@ -114,6 +114,21 @@ func TestALostNodeRequeuesTheWholeGang(t *testing.T) {
 	expectEqual(t, "processes left", len(c.Tasks()), 0)
 }
 
+func TestACancelReachesEachCopyOnceAndLeavesTimeToCleanUp(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 2)
+	n := c.Nodes[0]
+	n.Apply("{grace: 1h, environments: {tidy: {stop: 'covey each --per-node -- sh -c \"echo tidied >>tidied\"'}}}")
+	id := n.Must(args("submit --slots 4 --pe tidy -- covey each", shell(`trap 'echo $COVEY_RANK >>warned' TERM; echo up >>up; `+awaitFile("saved"))...)...)
+	c.AwaitLines("up", 4)
+	n.Must("cancel", id)
+	c.AwaitLines("warned", 4)
+	c.Write("saved", "")
+	n.Expect(n.Covey("wait", id), 1, "")
+	expectEqual(t, "the warnings", sortedLines(strings.Join(c.Lines("warned"), "\n")), "0, 1, 2, 3")
+	expectEqual(t, "the nodes that were tidied", len(c.Lines("tidied")), 2)
+}
+
 func TestAGangReachesOnlyItsOwnContainers(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 3)
@@ -136,7 +151,9 @@ func TestCopiesAreWithinTheJobsLimitsAndAccounts(t *testing.T) {
 	c := testcluster.Start(t, 2)
 	n := c.Nodes[0]
 	const flags = "run --slots 2 --spread 1 --master-require name=='n1' "
-	n.Expect(n.Covey(args(flags+"--memory 32M -- covey exec n2", shell("head -c 400M /dev/zero | tail -n 1 | sleep 60")...)...), 137, "on n2")
+	if n.Covey(args(flags+"--memory 32M", shell("covey exec n2 -- "+hog+"; true")...)...).Code() == 0 {
+		t.Error("a job succeeded although it broke its limit on another node")
+	}
 	expectContains(t, n.Job("1").Reason, "out of memory")
 	n.Must(args(flags+"-- covey exec n2", shell("ulimit -t 1; sh -c 'while :; do :; done'; setsid sleep 600 >/dev/null 2>&1 &")...)...)
 	if used := n.Job("2").CPUTime; used < 0.9 {

@@ -242,10 +242,20 @@ func checkPattern(what, pattern string) error {
 	return nil
 }
 
+// NotInherited is a variable that names others, which covey set for one job alone. A submission that has it loses them all.
+const NotInherited = "_COVEY_OWN"
+
 // environment is sorted, so that equal ones are stored once.
 func (s *Submission) environment() ([]byte, error) {
 	var block []byte
+	dropped := map[string]bool{NotInherited: true}
+	for name := range strings.FieldsSeq(s.Env[NotInherited]) {
+		dropped[name] = true
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		if dropped[name] {
+			continue
+		}
 		if name == "" || strings.Contains(name, "=") {
 			return nil, model.Errorf(model.Invalid, "%.80q is not the name of a variable", name)
 		}

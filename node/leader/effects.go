@@ -26,6 +26,7 @@ func (l *Leader) prepareEffects(changes []ledger.Change) {
 			l.orderStart(l.sessions[change.Grant.Node], change.Grant)
 		case change.End != nil:
 			job = change.End.Job
+			l.followMaster(change.End)
 		case change.Drop != nil:
 			job = change.Drop.Job
 		case change.Stop != 0 || change.Evict != 0:
@@ -119,7 +120,8 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 func (l *Leader) orderStop(id model.ContainerID) {
 	if container := l.working.Containers.Get(id); container != nil && !container.Rider && l.sessions[container.Node] != nil {
 		orders := l.ordersFor(l.sessions[container.Node])
-		if container.Evicted && l.working.Jobs.Get(container.Job).Asks[container.Ask].Key != "" {
+		job := l.working.Jobs.Get(container.Job)
+		if master := job.Gangs[container.Task].Master.ID; master != id && l.working.Containers.Get(master) != nil || container.Evicted && job.Asks[container.Ask].Key != "" {
 			orders.Warn = append(orders.Warn, id)
 		} else {
 			orders.Stop = append(orders.Stop, id)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/covey-sched/covey/agent/wire"
+	"github.com/covey-sched/covey/sched/ledger"
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -48,5 +49,16 @@ func (l *Leader) orderOpen(container *model.Container) {
 	if run, isGang := l.working.Jobs.Get(container.Job).Gangs[container.Task]; isGang && run.Unready == 0 && l.sessions[run.Master.Node] != nil {
 		orders := l.ordersFor(l.sessions[run.Master.Node])
 		orders.Open = append(orders.Open, run.Master.ID)
+	}
+}
+
+// followMaster stops the rest of a gang whose master has ended. They may have been only warned so far.
+func (l *Leader) followMaster(end *ledger.End) {
+	if job := l.working.Jobs.Get(end.Job); end.MasterOf != nil && job != nil {
+		for container := range l.working.OfGang(job, *end.MasterOf) {
+			if container.Stopping { // as those of a next attempt are not
+				l.orderStop(container.ID)
+			}
+		}
 	}
 }

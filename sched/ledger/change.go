@@ -60,6 +60,8 @@ type End struct {
 	Requeue *model.Tries
 	// Decides is for a container of a gang, whose task goes on until a Disband. It makes this the gang's Ending.
 	Decides bool
+	// MasterOf is set if the container is the master of that task's gang.
+	MasterOf *model.Task `msgpack:"-"`
 }
 
 // Disband ends an attempt of a gang whose containers have all ended. Requeue is as in End.

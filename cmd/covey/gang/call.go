@@ -42,7 +42,7 @@ func newOrder(command []string) (order, error) {
 	if dir == os.Getenv(folderVariable) {
 		dir = ""
 	}
-	return order{Command: command, Environment: os.Environ(), Dir: dir, Machine: machine, Hosts: hosts, Count: 1}, errors.Join(hostsErr, dirErr, nameErr)
+	return order{Command: command, Environment: os.Environ(), Dir: dir, Traits: ownTraits(), Machine: machine, Hosts: hosts, Count: 1}, errors.Join(hostsErr, dirErr, nameErr)
 }
 
 func execOn(node string, command []string, withInput bool) (int, error) {
@@ -100,7 +100,11 @@ func sumUp(calls []*call, size int) (code int, err error) {
 // runAll passes the standard streams and signals on until each call has its ends or an error.
 func runAll(calls []*call) {
 	signals := make(chan os.Signal, len(forwarded))
-	signal.Notify(signals, forwarded...)
+	for _, each := range forwarded {
+		if !signal.Ignored(each) { // as under nohup
+			signal.Notify(signals, each)
+		}
+	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a failed write is passed on instead
 	c := client.Local(client.FindDir(), os.Getenv("COVEY_TOKEN"))
 	var running sync.WaitGroup
@@ -157,12 +161,13 @@ func (c *call) run(through *client.Client, writing *sync.Mutex) {
 
 // stayAttached returns once the stream is closed, or else with the reason why it cannot go on.
 func (c *call) stayAttached(through *client.Client) error {
-	const pause = 100 * time.Millisecond
+	const pause, longestTry = 100 * time.Millisecond, 5 * time.Second // in a longer one, this process was frozen
 	lease, _ := time.ParseDuration(os.Getenv(leaseVariable))
 	session := rand.Text()
-	for tries := time.Duration(0); c.change(always, func() {}); time.Sleep(pause) {
+	for away := time.Duration(0); c.change(always, func() {}); time.Sleep(pause) {
+		began := time.Now()
 		conn, err := through.Attach(context.Background(), c.node)
-		if tries++; err != nil && (!client.IsTransient(err) || tries*pause > absence(lease)) {
+		if away += pause + min(time.Since(began), longestTry); err != nil && (!client.IsTransient(err) || away > absence(lease)) {
 			return err
 		}
 		if err != nil {
@@ -170,7 +175,7 @@ func (c *call) stayAttached(through *client.Client) error {
 		}
 		frames, welcome := model.NewFrameReader(conn), true
 		if model.WriteFrame(conn, session) == nil && frames.Read(&welcome) == nil && welcome {
-			tries = 0
+			away = 0
 			c.serve(conn, frames)
 		}
 		if _ = conn.Close(); !welcome {

@@ -5,6 +5,7 @@ package gang
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,7 +55,7 @@ func (s *steward) environmentFrom(callers []string, hosts []wire.Host) ([]string
 // furnish makes the files that describe the gang, and returns the variables that name them.
 func (s *steward) furnish(program string, hosts []wire.Host) (map[string]string, error) {
 	dir := filepath.Join(os.Getenv("TMPDIR"), ".covey")
-	variables := map[string]string{folderVariable: os.Getenv("PWD"), leaseVariable: s.Lease.String()}
+	variables := map[string]string{folderVariable: os.Getenv("PWD"), leaseVariable: s.Lease.String(), "COVEY_NODE_INTERFACE": interfaceOf(os.Getenv("COVEY_NODE_ADDR"))}
 	shell := filepath.Join(dir, RemoteShell)
 	err := errors.Join(os.Mkdir(dir, 0o700), os.Symlink(program, shell))
 	for _, name := range remoteShellVariables {
@@ -79,6 +80,20 @@ func (s *steward) furnish(program string, hosts []wire.Host) (map[string]string,
 	return variables, nil
 }
 
+// interfaceOf returns nothing for an address that is on none, as behind NAT.
+func interfaceOf(address string) string {
+	all, _ := net.Interfaces()
+	for _, each := range all {
+		addresses, _ := each.Addrs()
+		for _, own := range addresses {
+			if prefix, ok := own.(*net.IPNet); ok && (prefix.IP.String() == address || prefix.IP.IsLoopback() && prefix.Contains(net.ParseIP(address))) {
+				return each.Name
+			}
+		}
+	}
+	return ""
+}
+
 type hostfile struct {
 	name, line string
 	variables  []string
@@ -92,6 +107,9 @@ func readHostfile() (hosts []wire.Host, err error) {
 			return nil, fmt.Errorf("$%s has the line %.80q, and not a node with its slots", hostfileVariable, line)
 		}
 		hosts = append(hosts, host)
+	}
+	if err == nil && len(hosts) == 0 {
+		err = fmt.Errorf("$%s names no node", hostfileVariable)
 	}
 	return hosts, err
 }

@@ -49,7 +49,6 @@ type process struct {
 	argv, environment []string
 	stdin             io.Reader
 	stdout, stderr    io.Writer
-	ownGroup          bool
 
 	command *exec.Cmd
 	failure error
@@ -60,7 +59,7 @@ func (p *process) start() {
 	try := func(program string, argv []string) {
 		p.command = &exec.Cmd{
 			Path: program, Args: argv, Dir: p.dir, Env: p.environment, Stdin: p.stdin, Stdout: p.stdout, Stderr: p.stderr,
-			SysProcAttr: &syscall.SysProcAttr{Setpgid: p.ownGroup},
+			SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 		}
 		p.failure = p.command.Start()
 	}

@@ -24,6 +24,7 @@ type order struct {
 	Machine            string
 	Hosts              []wire.Host
 	First, Count, Size int
+	Traits             traits
 	// Readers is how many of the copies get the input.
 	Readers int
 }
@@ -31,33 +32,36 @@ type order struct {
 // session is a steward's side of one order.
 type session struct {
 	*stream
+	host *steward
 	// started is closed once copies is final.
 	started chan struct{}
 	copies  []*process
 }
 
-func newSession() *session {
-	s := &session{started: make(chan struct{})}
+func newSession(host *steward) *session {
+	s := &session{host: host, started: make(chan struct{})}
 	s.stream = newStream(s.signal)
 	return s
 }
 
 func (s *session) signal(signal syscall.Signal) {
-	<-s.started
+	if <-s.started; signal == syscall.SIGTERM && s.host.isStopping() {
+		return // they have had it, and many programs take a second for an order to skip their checkpoint
+	}
 	for _, each := range s.copies {
 		each.signal(signal)
 	}
 }
 
-func (s *session) run(host *steward) {
+func (s *session) run() {
 	first, open := s.receive()
 	if !open || first.Order == nil {
 		close(s.started)
 		return
 	}
-	host.busy.RLock()
-	defer host.busy.RUnlock()
-	inputs := s.start(host, first.Order)
+	s.host.busy.RLock()
+	defer s.host.busy.RUnlock()
+	inputs := s.start(first.Order)
 	close(s.started)
 	go s.feed(inputs)
 	ends := make([]end, len(s.copies))
@@ -68,12 +72,15 @@ func (s *session) run(host *steward) {
 	s.close(func() bool { return len(s.unconsumed) == 0 })
 }
 
-func (s *session) start(host *steward, o *order) (inputs []io.WriteCloser) {
-	environment, err := host.environmentFrom(append(o.Environment, besideCaller(o)...), o.Hosts)
+func (s *session) start(o *order) (inputs []io.WriteCloser) {
+	environment, err := s.host.environmentFrom(append(o.Environment, besideCaller(o)...), o.Hosts)
 	program := lookPath(o.Command[0], o.Dir, environment)
+	s.host.starting.Lock()
+	defer s.host.starting.Unlock()
+	defer o.Traits.wear().wear()
 	for i := range o.Count {
 		each := &process{
-			program: program, argv: o.Command, dir: o.Dir, environment: environment, ownGroup: true, failure: err,
+			program: program, argv: o.Command, dir: o.Dir, environment: environment, failure: err,
 			stdout: &output{to: s.stream, descriptor: 1, inLines: o.Size > 1}, stderr: &output{to: s.stream, descriptor: 2, inLines: o.Size > 1},
 		}
 		if o.Size > 0 {

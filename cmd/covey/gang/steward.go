@@ -29,6 +29,10 @@ type steward struct {
 	sessions map[string]*session
 	// local has the variables that differ from node to node. It is nil until the gang's hosts are known.
 	local map[string]string
+	// stopping is closed once the keeper has sent SIGTERM, which it does to every process of the container.
+	stopping chan struct{}
+	// starting is held while this process wears a caller's umask and limits.
+	starting sync.Mutex
 	// busy is read-locked by each session whose processes have not all been heard of.
 	busy sync.RWMutex
 }
@@ -36,11 +40,13 @@ type steward struct {
 // RunSteward returns the exit code, unless it dies as the job's command did.
 func RunSteward() (int, error) {
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4)) // its threads count against the job's limit
-	// The keeper signals every process of the container, and a job may signal its own group.
+	s := &steward{sessions: map[string]*session{}, stopping: make(chan struct{})}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM)
-	signal.Notify(make(chan os.Signal, 1), forwarded...)
-	s := &steward{sessions: map[string]*session{}}
+	go func() {
+		<-signals
+		close(s.stopping)
+	}()
 	socket, briefing := os.NewFile(wire.StewardListener, "socket"), os.NewFile(wire.StewardBriefing, "briefing")
 	listener, listenErr := net.FileListener(socket)
 	encoded, readErr := io.ReadAll(briefing)
@@ -49,15 +55,24 @@ func RunSteward() (int, error) {
 	}
 	go s.accept(listener)
 	if s.Hosts != nil {
-		return s.lead(signals)
+		return s.lead()
 	}
-	<-signals
+	<-s.stopping
 	s.busy.Lock()
 	return 128 + int(syscall.SIGTERM), nil
 }
 
+func (s *steward) isStopping() bool {
+	select {
+	case <-s.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
 // lead runs the job's command between those of its environment.
-func (s *steward) lead(stopping <-chan os.Signal) (int, error) {
+func (s *steward) lead() (int, error) {
 	probe, err := net.Listen("tcp", ":0")
 	if err != nil {
 		return 1, err
@@ -73,7 +88,9 @@ func (s *steward) lead(stopping <-chan os.Signal) (int, error) {
 	}
 	run := func(program string, argv ...string) end {
 		child := &process{program: program, argv: argv, environment: environment, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+		s.starting.Lock()
 		child.start()
+		s.starting.Unlock()
 		return child.wait()
 	}
 	runHook := func(name, script string) (ended end) {
@@ -86,7 +103,7 @@ func (s *steward) lead(stopping <-chan os.Signal) (int, error) {
 		return ended
 	}
 	ended := runHook("start", s.Start)
-	if ended.Code == 0 && len(stopping) > 0 {
+	if ended.Code == 0 && s.isStopping() {
 		ended = end{Code: 128 + int(syscall.SIGTERM)}
 	} else if ended.Code == 0 {
 		ended = run(s.Program, s.Argv...)
@@ -122,10 +139,10 @@ func (s *steward) serve(conn net.Conn) {
 	s.mu.Lock()
 	current, known := s.sessions[name]
 	if !known {
-		current = newSession()
+		current = newSession(s)
 		s.sessions[name] = current
 		go func() {
-			current.run(s)
+			current.run()
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.sessions[name] = nil
