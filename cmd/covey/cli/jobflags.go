@@ -93,6 +93,10 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 	} else if hasDirectives(args[0]) {
 		Sayf("%s runs as a command, so its #COVEY lines do not count; leave out the -- to submit it as a script", args[0])
 	}
+	return f.resolve(args, remote)
+}
+
+func (f *jobFlags) resolve(args []string, remote bool) (*api.Submission, error) {
 	f.Command, f.Require = args, f.requirement()
 	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
