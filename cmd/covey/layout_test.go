@@ -27,6 +27,7 @@ var layers = []layer{
 	{"docs/examples", []string{"node/api", "node/client"}},
 	{"node", []string{"node", "agent", "consensus", "gossip", "sched"}},
 	{"cmd/covey/cli", []string{"cmd/covey/script", "cmd/covey/yamlfile", "node/api", "node/client", "sched/model"}},
+	{"cmd/covey/private", []string{"cmd/covey/cli", "cmd/covey/private", "cmd/covey/yamlfile", "node/api", "node/client", "sched/model"}},
 	{"cmd", []string{"cmd", "node", "agent", "sched"}},
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/cmd/covey/gang"
 	"github.com/covey-sched/covey/cmd/covey/host"
+	"github.com/covey-sched/covey/cmd/covey/private"
 	"github.com/covey-sched/covey/cmd/covey/simulate"
 )
 
@@ -26,7 +27,7 @@ func main() {
 			log.Fatal(err)
 		}
 	default:
-		commands := slices.Concat(gang.Commands(), host.Commands())
+		commands := slices.Concat(gang.Commands(), private.Commands(), host.Commands())
 		os.Exit(cli.Main(cli.Host{Commands: append(commands, simulate.Command()), StartLocal: host.StartLocal}))
 	}
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/covey-sched/covey/cmd/covey/private/recipe"
 )
 
-// Command returns `covey cluster`.
-func Command() *cobra.Command {
+// Commands returns `covey cluster`.
+func Commands() []*cobra.Command {
 	command := &cobra.Command{
 		Use: "cluster", Short: "Bring up a private cluster of a framework on some nodes", GroupID: cli.JobGroup,
 		Example: "  id=$(covey cluster up RECIPE --nodes 3)\n  covey cluster run $id -- ./client\n  covey cluster down $id",
@@ -34,7 +34,7 @@ func Command() *cobra.Command {
 		return nil
 	}))
 	cli.NeedsSubcommand(command)
-	return command
+	return []*cobra.Command{command}
 }
 
 // inJob makes a command that only a cluster's job runs. Arguments are for those who list jobs.
