@@ -2,23 +2,28 @@
 
 import os
 import time
+from collections import Counter
 from pathlib import Path
 
-import dask.bag
 from distributed import Client
 
-gate = Path.cwd()
+GATE = Path.cwd()
+PARTS = 6
 
 
-def squares(numbers):
-    with (gate / "computing").open("a") as computing:
+def sum_squares(numbers: range) -> Counter[int]:
+    with (GATE / "computing").open("a") as computing:
         print(os.environ["COVEY_NODE"], file=computing)
-    while not (gate / "go").exists():
+    while not (GATE / "go").exists():
         time.sleep(0.05)
-    return [(n % 3, n * n) for n in numbers]
+    totals = Counter[int]()
+    for n in numbers:
+        totals[n % 3] += n * n
+    return totals
 
 
 with Client() as client:
-    pairs = dask.bag.range(10**6, npartitions=10).map_partitions(squares)
-    totals = pairs.foldby(0, lambda total, pair: total + pair[1], 0, lambda a, b: a + b, 0)
-    print(*(total for _, total in sorted(totals.compute())))
+    parts = client.map(sum_squares, [range(first, 10**6, PARTS) for first in range(PARTS)])
+    # One worker adds the parts up, so they travel between nodes.
+    totals = client.submit(sum, parts, Counter[int]()).result()
+    print(*(totals[remainder] for remainder in range(3)))

@@ -2,21 +2,23 @@
 
 import os
 import time
+from collections.abc import Iterable
 from operator import add
 from pathlib import Path
 
 from pyspark import SparkContext
 
-gate = Path.cwd()
+GATE = Path.cwd()
 
 
-def squares(numbers):
-    with (gate / "computing").open("a") as computing:
+def squares(numbers: Iterable[int]) -> Iterable[tuple[int, int]]:
+    with (GATE / "computing").open("a") as computing:
         print(os.environ["COVEY_NODE"], file=computing)
-    while not (gate / "go").exists():
+    while not (GATE / "go").exists():
         time.sleep(0.05)
     return ((n % 3, n * n) for n in numbers)
 
 
 with SparkContext() as spark:
-    print(*(total for _, total in sorted(spark.range(10**6, numSlices=6).mapPartitions(squares).reduceByKey(add).collect())))
+    totals = spark.range(10**6, numSlices=6).mapPartitions(squares).reduceByKey(add).collectAsMap()
+    print(*(totals[remainder] for remainder in range(3)))

@@ -21,9 +21,11 @@ parameters:
   - name: jars
     about: Hadoop's class path; by default that of a distribution
     find: |
-      for part in common hdfs yarn mapreduce; do
-        printf '%s/*:%s/lib/*:' "$hadoop_home/share/hadoop/$part" "$hadoop_home/share/hadoop/$part"
-      done | sed 's/:$//'
+      share=$hadoop_home/share/hadoop
+      for part in common hdfs yarn yarn/timelineservice mapreduce; do
+        printf '%s/*:%s/lib/*:' "$share/$part" "$share/$part"
+      done
+      printf '%s/hdfs' "$share" # has the web pages, without which no daemon of HDFS starts
 env:
   JAVA_HOME: "{{java_home}}"
   HADOOP_HOME: "{{hadoop_home}}"
