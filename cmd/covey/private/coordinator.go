@@ -1,16 +1,12 @@
 package private
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -52,13 +48,7 @@ func coordinate(ctx context.Context) error {
 		name, _, _ := strings.Cut(line, " ")
 		c.nodes = append(c.nodes, name)
 	}
-	// The port is taken first, so that no service is given it.
-	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("COVEY_MASTER_ADDR"), os.Getenv("COVEY_MASTER_PORT")))
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	k, err := c.newKit(ctx)
+	k, err := c.newKit(ctx, len(c.nodes))
 	if err != nil {
 		return err
 	}
@@ -76,56 +66,12 @@ func coordinate(ctx context.Context) error {
 		return err
 	}
 	k.Layers = append(k.Layers, c.Recipe.Client)
-	door, err := openDoor(ctx, listener, k)
+	door, err := openDoor(ctx, os.Getenv("COVEY_NODE_ADDR"), k)
 	if err != nil {
 		return err
 	}
 	fmt.Println(door.contact)
 	return c.serve(ctx, door)
-}
-
-// newKit makes the cluster's secrets, and works out the values that all nodes share.
-func (c *coordinator) newKit(ctx context.Context) (*kit, error) {
-	values, err := nodeValues(c.Recipe.Ports)
-	if err != nil {
-		return nil, err
-	}
-	for _, port := range c.Recipe.Ports {
-		values[recipe.FirstPrefix+port] = values[port]
-	}
-	var secret [32]byte
-	_, _ = rand.Read(secret[:])
-	maps.Copy(values, recipe.Values{
-		"cluster": os.Getenv("COVEY_JOB"), "nodes": fmt.Sprint(len(c.nodes)), "first": values["address"], "secret": hex.EncodeToString(secret[:]),
-	})
-	for _, p := range c.Recipe.Parameters {
-		if values[p.Name], err = c.valueOf(ctx, p, values); err != nil {
-			return nil, err
-		}
-	}
-	k := &kit{Layers: []recipe.Settings{c.Recipe.Settings}, Values: values}
-	k.Certificate, k.Key, err = newCredentials()
-	return k, err
-}
-
-func (c *coordinator) valueOf(ctx context.Context, p recipe.Parameter, values recipe.Values) (string, error) {
-	if given := c.Given[p.Name]; given != "" {
-		return given, nil
-	}
-	if p.Default != nil {
-		return values.Fill(*p.Default)
-	}
-	ctx, cancel := context.WithTimeout(ctx, busyPatience)
-	defer cancel()
-	var complaints bytes.Buffer
-	command := (&site{values: values, env: os.Environ()}).shell(ctx, p.Find)
-	command.Stderr = &complaints
-	said, err := command.Output()
-	found := strings.TrimSpace(string(said))
-	if err != nil || found == "" {
-		return "", fmt.Errorf("%w: none was found on %s%s", p.Missing(), values["node"], lastLines(complaints.Bytes()))
-	}
-	return found, recipe.CheckValue(p.Name, found)
 }
 
 // startSupervisor starts one that runs until ctx ends. Its ending sooner is reported as a failure.

@@ -49,7 +49,8 @@ type door struct {
 	questions chan chan status
 }
 
-func openDoor(ctx context.Context, listener net.Listener, k *kit) (*door, error) {
+// openDoor listens on any free port of host until ctx ends.
+func openDoor(ctx context.Context, host string, k *kit) (*door, error) {
 	key, err := newKey()
 	if err != nil {
 		return nil, err
@@ -58,6 +59,11 @@ func openDoor(ctx context.Context, listener net.Listener, k *kit) (*door, error)
 	if err != nil {
 		return nil, err
 	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	d := &door{contact: contact{listener.Addr().String(), key}, arrivals: make(chan int), questions: make(chan chan status)}
 	go func() {
 		for ctx.Err() == nil {

@@ -80,7 +80,9 @@ func (o *output) endLine() {
 	line := bytes.TrimSuffix(o.partial, []byte("\n"))
 	o.saidAwaited = o.saidAwaited || bytes.Contains(line, o.awaited)
 	o.journal.add(fmt.Sprintf("%s: %s\n", o.label, line))
-	o.kept = fmt.Appendf(o.kept, "%.300s\n", line)
+	if !bytes.HasPrefix(line, []byte("\t")) { // the frames of a stack trace would crowd out its cause
+		o.kept = fmt.Appendf(o.kept, "%.300s\n", line)
+	}
 	o.partial, o.kept = o.partial[:0], o.kept[max(0, len(o.kept)-keptBytes):]
 }
 
@@ -99,4 +101,14 @@ func (o *output) end() string {
 		o.endLine()
 	}
 	return lastLines(o.kept)
+}
+
+// lastLines returns the end of some output, set off to follow a message.
+func lastLines(output []byte) string {
+	const most = 15
+	lines := bytes.Split(bytes.TrimSpace(output), []byte("\n"))
+	if len(lines[0]) == 0 {
+		return ""
+	}
+	return "; its last output:\n  " + string(bytes.Join(lines[max(0, len(lines)-most):], []byte("\n  ")))
 }

@@ -71,6 +71,7 @@ type listing struct {
 	State   string
 	Nodes   []string
 	Clients int
+	Idle    float64
 }
 
 func (s *shop) list() (clusters []listing) {

@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/cmd/covey/private/recipe"
@@ -110,14 +109,4 @@ func runClient(ctx context.Context, env, program []string, signals <-chan os.Sig
 			return command.ProcessState.ExitCode(), nil
 		}
 	}
-}
-
-func inForeground() bool {
-	terminal, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer terminal.Close()
-	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
-	return err == nil && group == syscall.Getpgrp()
 }

@@ -23,7 +23,8 @@ const (
 	steadyAfter = 10 * time.Minute
 	// stopPatience is from SIGTERM to SIGKILL, and within the default grace of a job.
 	stopPatience = 8 * time.Second
-	busyPatience = time.Minute
+	// commandPatience bounds a busy check, and the search for a parameter.
+	commandPatience = time.Minute
 	// A readiness check is repeated at growing pauses, since it may be as dear as starting a JVM.
 	shortestPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
 )
@@ -181,7 +182,7 @@ func (s *service) isBusy(ctx context.Context) bool {
 	if s.Busy == "" {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, busyPatience)
+	ctx, cancel := context.WithTimeout(ctx, commandPatience)
 	defer cancel()
 	return s.check(ctx, s.Busy).Run() == nil || ctx.Err() != nil
 }

@@ -1,7 +1,6 @@
 package private
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -31,24 +30,28 @@ type site struct {
 
 // unpack writes the kit into dir. The values in own replace the first node's.
 func (k *kit) unpack(dir string, own recipe.Values) (*site, error) {
-	s := &site{values: maps.Clone(k.Values), env: os.Environ()}
+	s := &site{values: maps.Clone(k.Values)}
 	maps.Copy(s.values, own)
-	maps.Copy(s.values, pathsIn(dir))
+	maps.Copy(s.values, recipe.Values{"dir": dir, "certificate": filepath.Join(dir, "covey-certificate.pem"), "key": filepath.Join(dir, "covey-key.pem")})
 	if err := cmp.Or(os.WriteFile(s.values["certificate"], k.Certificate, 0o600), os.WriteFile(s.values["key"], k.Key, 0o600)); err != nil {
 		return nil, err
 	}
+	set := map[string]string{"PATH": os.Getenv("PATH")}
 	for _, layer := range k.Layers {
-		env, err := layer.Write(s.values)
-		if err != nil {
+		if err := layer.Write(s.values, set); err != nil {
 			return nil, err
 		}
-		s.env = append(s.env, env...)
 	}
+	s.env = withVariables(os.Environ(), set)
 	return s, nil
 }
 
-func pathsIn(dir string) recipe.Values {
-	return recipe.Values{"dir": dir, "certificate": filepath.Join(dir, "covey-certificate.pem"), "key": filepath.Join(dir, "covey-key.pem")}
+func withVariables(env []string, set map[string]string) []string {
+	env = slices.Clone(env)
+	for name, value := range set {
+		env = append(env, name+"="+value)
+	}
+	return env
 }
 
 func newFolder() (string, error) {
@@ -63,10 +66,7 @@ func newFolder() (string, error) {
 // Values reach it as variables, so they are never parsed, and show in no list of processes.
 func (s *site) shell(ctx context.Context, script string) *exec.Cmd {
 	command := exec.CommandContext(ctx, "/bin/sh", "-ec", script)
-	command.Env = slices.Clone(s.env)
-	for name, value := range s.values {
-		command.Env = append(command.Env, name+"="+value)
-	}
+	command.Env = withVariables(s.env, s.values)
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return signalGroup(command, syscall.SIGKILL) }
 	command.WaitDelay = time.Second // for children that keep its output open
@@ -75,14 +75,4 @@ func (s *site) shell(ctx context.Context, script string) *exec.Cmd {
 
 func signalGroup(command *exec.Cmd, signal syscall.Signal) error {
 	return syscall.Kill(-command.Process.Pid, signal)
-}
-
-// lastLines returns the end of some output, set off to follow a message.
-func lastLines(output []byte) string {
-	const most = 15
-	lines := bytes.Split(bytes.TrimSpace(output), []byte("\n"))
-	if len(lines[0]) == 0 {
-		return ""
-	}
-	return "; its last output:\n  " + string(bytes.Join(lines[max(0, len(lines)-most):], []byte("\n  ")))
 }

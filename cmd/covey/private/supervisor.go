@@ -1,19 +1,14 @@
 package private
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/covey-sched/covey/cmd/covey/private/recipe"
-	"github.com/covey-sched/covey/sched/model"
 )
 
 // order is a line of JSON from the coordinator, on a supervisor's standard input. The end of them means stop.
@@ -101,38 +96,4 @@ func settle(k *kit, ports []string) (*site, error) {
 		return nil, err
 	}
 	return k.unpack(dir, own)
-}
-
-// nodeValues describes this node, and finds it free ports.
-func nodeValues(ports []string) (recipe.Values, error) {
-	cpus, err := model.ParseMilli(os.Getenv("COVEY_CPUS"))
-	memory, memoryErr := strconv.ParseInt(cmp.Or(os.Getenv("COVEY_MEMORY"), "0"), 10, 64)
-	if err := cmp.Or(err, memoryErr); err != nil {
-		return nil, fmt.Errorf("this runs only in the job of a private cluster: %w", err)
-	}
-	values := recipe.Values{
-		"node": os.Getenv("COVEY_NODE"), "address": os.Getenv("COVEY_NODE_ADDR"),
-		"cpus": fmt.Sprint(cpus.Ceil()), "memory_mb": fmt.Sprint(memory >> 20),
-	}
-	for _, name := range ports {
-		listener, err := listenOnFreePort()
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close() // not sooner, so that all differ
-		values[name] = fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
-	}
-	return values, nil
-}
-
-// listenOnFreePort keeps below the ports that the kernel hands out, one of
-// which any outgoing connection could take before the service has bound it.
-func listenOnFreePort() (listener net.Listener, err error) {
-	const lowest, highest, tries = 20_000, 32_767, 100
-	for range tries {
-		if listener, err = net.Listen("tcp", fmt.Sprint(":", lowest+rand.IntN(highest-lowest))); err == nil {
-			return listener, nil
-		}
-	}
-	return nil, fmt.Errorf("no port is free: %w", err)
 }

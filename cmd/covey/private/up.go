@@ -2,15 +2,11 @@ package private
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -133,29 +129,4 @@ func up(command *cobra.Command, c *client.Client, submission *api.Submission, pr
 		return cmp.Or(err, downErr)
 	}
 	return err
-}
-
-func catchSignals() <-chan os.Signal {
-	signals := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		if s != syscall.SIGHUP || !signal.Ignored(s) { // as under nohup
-			signal.Notify(signals, s)
-		}
-	}
-	return signals
-}
-
-// untilSignal ends a context at the next signal, with its exit code as the cause. After release, none is consumed.
-func untilSignal(ctx context.Context, signals <-chan os.Signal) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		select {
-		case s := <-signals:
-			cancel(cli.Exit(128+int(s.(syscall.Signal)), nil))
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() { cancel(nil); <-done }
 }

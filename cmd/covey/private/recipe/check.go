@@ -163,6 +163,9 @@ func (s *Settings) check(values Values) error {
 			return model.In("env: "+name, err)
 		}
 	}
+	if _, err := values.Fill(strings.Join(s.Path, ":")); err != nil {
+		return model.In("path", err)
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
 		if !filepath.IsLocal(name) || filepath.Clean(name) == "." {
 			return invalid("files: %.80q must be a path within the cluster's folder", name)

@@ -18,7 +18,9 @@ import (
 
 // Settings are variables and files, as templates.
 type Settings struct {
-	Env   map[string]string `yaml:"env,omitempty"`
+	Env map[string]string `yaml:"env,omitempty"`
+	// Path has folders to put at the front of PATH.
+	Path  []string          `yaml:"path,omitempty"`
 	Files map[string]string `yaml:"files,omitempty"`
 }
 
@@ -27,27 +29,32 @@ type Values map[string]string
 
 var placeholder = regexp.MustCompile(`\{\{ *(\w+) *\}\}`)
 
-// Write puts the files into the folder that is the value "dir", and returns the variables as NAME=VALUE.
-func (s *Settings) Write(values Values) (env []string, err error) {
+// Write puts the files into the folder that is the value "dir", and the variables into env.
+func (s *Settings) Write(values Values, env map[string]string) error {
 	dir, err := os.OpenRoot(values["dir"])
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer dir.Close()
 	for name, template := range s.Files {
 		text, err := values.fillFile(name, template)
 		if err := cmp.Or(err, dir.MkdirAll(filepath.Dir(name), 0o700), dir.WriteFile(name, []byte(text), 0o600)); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for name, template := range s.Env {
-		text, err := values.Fill(template)
-		if err != nil {
-			return nil, err
+		if env[name], err = values.Fill(template); err != nil {
+			return err
 		}
-		env = append(env, name+"="+text)
 	}
-	return env, nil
+	for _, template := range slices.Backward(s.Path) {
+		folder, err := values.Fill(template)
+		if err != nil {
+			return err
+		}
+		env["PATH"] = strings.Trim(folder+":"+env["PATH"], ":") // an empty entry would mean the current folder
+	}
+	return nil
 }
 
 // Fill puts values into a template as they are.

@@ -16,6 +16,7 @@ files:
 client:
   env:
     SHOP: "{{dir}}"
+  path: ["{{dir}}/bin"]
   files:
     secret: "{{secret}}"
 services:

@@ -49,4 +49,9 @@ services:
       exec "$python" -m distributed.cli.dask_worker "tls://$first:$first_scheduler_port" --protocol tls --host "$address" \
         --name "$node" --nworkers "$cpus" --nthreads 1 --memory-limit "$limit" --local-directory "$dir" \
         --no-dashboard --dashboard-address 127.0.0.1:0 --preload "$dir/close_http.py"
-    ready: {says: "Registered to:"}
+    ready:
+      says: "Registered to:" # as the first of this node's workers does
+      check: |
+        [ "$cpus" = 1 ] || exec "$python" -c 'from distributed import Client
+        from os import environ
+        with Client() as client: exit(sum(environ["address"] + ":" in at for at in client.nthreads()) < int(environ["cpus"]))'

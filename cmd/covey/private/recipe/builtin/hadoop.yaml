@@ -18,6 +18,9 @@ parameters:
   - name: hdfs
     about: an existing HDFS to use, such as hdfs://namenode:8020; by default the cluster has its own
     default: hdfs://{{first}}:{{first_namenode_port}}
+  - name: hdfs_user
+    about: your name in HDFS; by default $HADOOP_USER_NAME, or that of your account
+    find: printenv HADOOP_USER_NAME || id -un
   - name: jars
     about: Hadoop's class path; by default that of a distribution
     find: |
@@ -29,9 +32,11 @@ parameters:
 env:
   JAVA_HOME: "{{java_home}}"
   HADOOP_HOME: "{{hadoop_home}}"
+  HADOOP_USER_NAME: "{{hdfs_user}}"
   HADOOP_CONF_DIR: "{{dir}}"
   HADOOP_LOG_DIR: "{{dir}}/logs"
   CLASSPATH: "{{dir}}:{{jars}}"
+path: ["{{hadoop_home}}/bin", "{{java_home}}/bin"]
 files:
   # A client's settings travel with its jobs, so the site files hold nothing that is true of one node alone.
   core-site.xml: |
@@ -55,6 +60,7 @@ files:
       <property><name>yarn.scheduler.maximum-allocation-vcores</name><value>{{cpus}}</value></property>
       <property><name>yarn.nodemanager.aux-services</name><value>mapreduce_shuffle</value></property>
       <property><name>yarn.nodemanager.vmem-check-enabled</name><value>false</value></property>
+      <property><name>yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage</name><value>100</value></property>
       <property><name>yarn.application.classpath</name><value>$HADOOP_CONF_DIR,{{jars}}</value></property>
     </configuration>
   capacity-scheduler.xml: |
@@ -68,6 +74,8 @@ files:
       <property><name>mapreduce.framework.name</name><value>yarn</value></property>
       <property><name>mapreduce.application.classpath</name><value>{{jars}}</value></property>
       <property><name>mapreduce.jvm.add-opens-as-default</name><value>true</value></property>
+      <!-- The default, below /tmp, belongs to whoever was first to use a shared HDFS. -->
+      <property><name>yarn.app.mapreduce.am.staging-dir</name><value>/user/{{hdfs_user}}/.staging</value></property>
       <property><name>yarn.app.mapreduce.am.resource.mb</name><value>1024</value></property>
       <property><name>yarn.app.mapreduce.am.command-opts</name><value>-Xmx768m</value></property>
     </configuration>
@@ -111,7 +119,7 @@ services:
     # The user's home in HDFS; making it also shows that an external one answers.
     prepare: |
       [ "$memory_mb" -ge 3584 ] || { echo "give it a --memory of at least 3584M"; exit 1; }
-      [ "$address" != "$first" ] || sh "$dir/hadoop.sh" fs.FsShell -mkdir -p "/user/${HADOOP_USER_NAME:-$(id -un)}"
+      [ "$address" != "$first" ] || sh "$dir/hadoop.sh" fs.FsShell -mkdir -p "/user/$hdfs_user"
     # Containers get what the daemons leave.
     run: |
       exec sh "$dir/hadoop.sh" yarn.server.nodemanager.NodeManager \

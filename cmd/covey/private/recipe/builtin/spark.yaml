@@ -15,6 +15,7 @@ env:
   SPARK_LOCAL_IP: "{{address}}"
   SPARK_LOCAL_HOSTNAME: "{{address}}"
   SPARK_LOCAL_DIRS: "{{dir}}"
+path: ["{{spark_home}}/bin"]
 files:
   # The web pages of the master and workers cannot be turned off, so they want a token signed with the secret.
   spark-defaults.conf: |
