@@ -86,6 +86,14 @@ func (s *shop) start(args ...string) *testcluster.Command {
 	return command
 }
 
+// startClient returns one that has its settings, and stays.
+func (s *shop) startClient(id string) *testcluster.Command {
+	client := s.start("cluster", "run", id, "--", "sh", "-c", "echo here >client; exec sleep 600")
+	s.AwaitLines("client", 1)
+	s.Eventually("it to be the only client", func() bool { return s.list()[0].Clients == 1 })
+	return client
+}
+
 func (s *shop) expectNothingLeft() {
 	s.T.Helper()
 	folders, _ := filepath.Glob(filepath.Join(s.Cluster.Dir, "n*/*/*/covey-cluster-*"))
@@ -152,13 +160,14 @@ func TestUpRunDown(t *testing.T) {
 	expect(t, "the list", fmt.Sprint(len(clusters), clusters[0].ID, clusters[0].Recipe, clusters[0].State, len(clusters[0].Nodes)), fmt.Sprint(2, " ", id, "shopready", 3))
 	expectIn(t, s.Must("cluster", "ls"), "shop", "ready", " of 1h")
 
-	said := strings.Split(s.Must("cluster", "run", id, "--", "sh", "-c", `cd "$SHOP"; echo "$STORE"; pwd; stat -c %a . secret | xargs; cat secret; echo; cat conf/site.xml`), "\n")
+	said := strings.Split(s.Must("cluster", "run", id, "--", "sh", "-c", `cd "$SHOP"; echo "$STORE"; pwd; stat -c %a . secret | xargs; cat secret; echo; cat conf/site.xml; echo; echo "$PATH"`), "\n")
 	expect(t, "the client's store", said[0], store)
 	if _, err := os.Stat(said[1]); err == nil {
 		t.Error("the client's folder is left")
 	}
 	expect(t, "modes", said[2], "700 600")
 	expect(t, "a value in XML", said[4], `<greeting>&lt;b&gt; &amp; &#34;$(touch hacked)&#34; &#39;; {{secret}}</greeting>`)
+	expect(t, "the client's PATH", said[5], said[1]+"/bin:"+os.Getenv("PATH"))
 	secret := said[3]
 	expect(t, "the secret's length", len(secret), 64)
 	expectOnNoCommandLine(t, secret)
@@ -168,8 +177,7 @@ func TestUpRunDown(t *testing.T) {
 	s.Expect(s.Covey("cluster", "run", id, "--", "sh", "-c", "exit 7"), 7, "")
 	s.Expect(s.Covey("cluster", "run", id, "--", "no-such-program"), 127, "no-such-program")
 
-	client := s.start("cluster", "run", id, "--", "sleep", "600")
-	s.Eventually("a client", func() bool { return s.list()[0].Clients == 1 })
+	client := s.startClient(id)
 	s.Must("cluster", "down", id, other)
 	s.Expect(client, 1, "was stopped because cluster "+id+" has ended: it was taken down")
 	s.Expect(s.Covey("cluster", "run", id, "--", "true"), 1, "has ended")
@@ -194,6 +202,9 @@ func TestOnlyTheOwnerIsLetIn(t *testing.T) {
 	said := strings.Split(s.Must("logs", id), "\n")
 	way, ok := parseContact(said[len(said)-1])
 	expect(t, "a contact in the log", ok, true)
+	if key := fmt.Sprintf("%x", way.key); strings.Contains(s.Must("show", "--json", id)+s.Must("cluster", "ls", "--json"), key) {
+		t.Error("the key is shown")
+	}
 	own, err := mutualTLS(way.key)
 	testcluster.Check(t, err)
 	otherKey, _ := newKey()
@@ -275,10 +286,10 @@ func TestOneShot(t *testing.T) {
 func TestFailuresAreExplained(t *testing.T) {
 	s := newShop(t, 2)
 	for text, want := range map[string][]string{
-		`{run: "echo no disk >&2; exit 3", ready: {says: never}}`:           {"ended (exit status 3) before it was ready", "no disk"},
-		`{run: sleep 600, prepare: "echo no room; false; true"}`:            {"could not be prepared", "no room"},
-		`{run: sleep 600, ready: {port: p, within: 200ms}}`:                 {"was not ready within 200ms: nothing listens at"},
-		`{run: sleep 600, ready: {check: echo not yet; false, within: 1s}}`: {"its check failed", "not yet"},
+		`{run: "echo no disk >&2; seq -f '\t%g' 20; exit 3", ready: {says: never}}`: {"ended (exit status 3) before it was ready", "no disk"},
+		`{run: sleep 600, prepare: "echo no room; false; true"}`:                    {"could not be prepared", "no room"},
+		`{run: sleep 600, ready: {port: p, within: 200ms}}`:                         {"was not ready within 200ms: nothing listens at"},
+		`{run: sleep 600, ready: {check: echo not yet; false, within: 2s}}`:         {"its check failed", "not yet"},
 	} {
 		s.recipe = s.Write("bad.yaml", "ports: [p]\nservices: [{name: good, on: each, run: sleep 600}, {name: bad, on: each, <<: "+text+"}]")
 		command := s.Covey(s.upWords()...)
@@ -331,8 +342,7 @@ func TestLosingANodeEndsTheCluster(t *testing.T) {
 	id := s.Must(s.upWords()...)
 	first := s.Named(s.events(id, "store")[0][0])
 	s.Node = s.Nodes[0]
-	client := s.start("cluster", "run", id, "--", "sleep", "600")
-	s.Eventually("a client", func() bool { return s.list()[0].Clients == 1 })
+	client := s.startClient(id)
 	s.Nodes[1].Must("down")
 	s.Expect(client, 1, "has ended")
 	expect(t, "the state, with "+first.Name+" first", s.Job(id).State, model.Failed)

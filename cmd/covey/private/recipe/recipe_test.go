@@ -1,11 +1,14 @@
 package recipe
 
 import (
+	"cmp"
 	"encoding/json"
 	"encoding/xml"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,6 +35,32 @@ func TestBuiltinsAreWhatUsersWrite(t *testing.T) {
 		copied, copyErr := loadText(t, strings.ReplaceAll(string(text), "\n", "\r\n"))
 		if err != nil || copyErr != nil || !reflect.DeepEqual(builtin, copied) {
 			t.Errorf("%s differs from its copy: %v, %v", name, err, copyErr)
+		}
+	}
+}
+
+func TestBuiltinsFindADistribution(t *testing.T) {
+	for _, c := range []struct{ recipe, parameter, program string }{
+		{"hadoop", "hadoop_home", "hadoop"}, {"hadoop", "java_home", "java"}, {"spark", "spark_home", "spark-submit"},
+	} {
+		r, err := Load(c.recipe)
+		if err != nil {
+			t.Fatal(err)
+		}
+		home, links := filepath.Join(t.TempDir(), "a $home"), t.TempDir()
+		err = os.MkdirAll(filepath.Join(home, "bin"), 0o700)
+		for _, program := range []string{c.program, "spark-class"} {
+			err = cmp.Or(err, os.WriteFile(filepath.Join(home, "bin", program), nil, 0o700))
+		}
+		if err := cmp.Or(err, os.Symlink(filepath.Join(home, "bin", c.program), filepath.Join(links, c.program))); err != nil {
+			t.Fatal(err)
+		}
+		for _, variable := range []string{strings.ToUpper(c.parameter) + "=" + home, "PATH=" + links + ":/usr/bin:/bin"} {
+			find := exec.Command("/bin/sh", "-ec", r.Parameters[slices.Index(r.parameterNames(), c.parameter)].Find)
+			find.Env = []string{variable}
+			if found, err := find.Output(); err != nil || string(found) != home+"\n" {
+				t.Errorf("%s with %s: got %q, %v", c.parameter, variable, found, err)
+			}
 		}
 	}
 }
@@ -65,6 +94,7 @@ func TestBadRecipes(t *testing.T) {
 		"parameters: [{name: p, default: x, find: y}]" + good:         "exclude each other",
 		"parameters: [{name: p, default: '{{q}}'}, {name: q}]" + good: `no value "q"`,
 		"env: {A: '{{adress}}'}" + good:                               `env: A: there is no value "adress"; did you mean "address"?`,
+		"path: ['{{home}}/bin']" + good:                               `path: there is no value "home"`,
 		"env: {A=B: x}" + good:                                        "not the name of a variable",
 		"client: {files: {../x: y}}" + good:                           "within the cluster's folder",
 		"files: {a.yaml: 'a: [{{dir}}'}" + good:                       "files: a.yaml",

@@ -5,7 +5,6 @@ import ssl
 import sys
 
 import dask.config
-from distributed.comm import CommClosedError
 from distributed.core import rpc
 
 
@@ -18,7 +17,7 @@ async def knock(credentials: list[str]) -> str:
     try:
         async with rpc(address, connection_args={"ssl_context": context}, timeout=2) as scheduler:
             return str((await scheduler.identity())["type"])
-    except CommClosedError, OSError:
+    except OSError:
         return "refused"
 
 
