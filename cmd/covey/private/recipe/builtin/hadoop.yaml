@@ -60,7 +60,9 @@ files:
       <property><name>yarn.scheduler.maximum-allocation-vcores</name><value>{{cpus}}</value></property>
       <property><name>yarn.nodemanager.aux-services</name><value>mapreduce_shuffle</value></property>
       <property><name>yarn.nodemanager.vmem-check-enabled</name><value>false</value></property>
+      <!-- Or a node whose disk is nine tenths full would run nothing, and jobs would wait for ever. -->
       <property><name>yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage</name><value>100</value></property>
+      <property><name>yarn.nodemanager.env-whitelist</name><value>JAVA_HOME,HADOOP_HOME,HADOOP_CONF_DIR,HADOOP_USER_NAME,PATH,LANG,TZ</value></property>
       <property><name>yarn.application.classpath</name><value>$HADOOP_CONF_DIR,{{jars}}</value></property>
     </configuration>
   capacity-scheduler.xml: |

@@ -48,5 +48,5 @@ services:
         --host "$address" --webui-port "$worker_web_port" --work-dir "$dir/work" \
         --cores "$cpus" --memory "$(((memory_mb - 1024) * 3 / 4))M" "spark://$first:$first_master_port"
     ready: {says: Successfully registered with master}
-    # A worker's children are the executors and drivers of running applications.
-    busy: grep -qs "^PPid:.$pid$" /proc/[0-9]*/status
+    # A worker's living children are the executors and drivers of running applications.
+    busy: grep -qs "^[0-9]* (java) [^Z] $pid " /proc/[0-9]*/stat
