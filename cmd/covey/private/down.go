@@ -1,10 +1,14 @@
 package private
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/covey-sched/covey/cmd/covey/cli"
+	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/client"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 func downCommand() *cobra.Command {
@@ -25,4 +29,13 @@ func downCommand() *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+// takeDown returns when nothing of the cluster is left.
+func takeDown(ctx context.Context, c *client.Client, id model.JobID) error {
+	_, err := c.Cancel(ctx, api.Target{Job: id})
+	if err == nil {
+		_, err = c.Wait(ctx, id, 0, nil)
+	}
+	return err
 }

@@ -92,15 +92,6 @@ func fate(job api.Job) string {
 	return ": " + job.Reason
 }
 
-// takeDown returns when nothing of the cluster is left.
-func takeDown(ctx context.Context, c *client.Client, id model.JobID) error {
-	_, err := c.Cancel(ctx, api.Target{Job: id})
-	if err == nil {
-		_, err = c.Wait(ctx, id, 0, nil)
-	}
-	return err
-}
-
 // checkOwner stops an admin, who may read any job's log, from running a client with settings that another user wrote.
 // For all others the node has checked already.
 func checkOwner(ctx context.Context, c *client.Client, job api.Job) error {

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/prometheus/procfs"
 
@@ -309,10 +310,14 @@ func TestInterruptLeavesNothing(t *testing.T) {
 	waiting := s.start(s.upWords()...)
 	s.Eventually("a second cluster", func() bool { return len(s.list()) == 2 })
 	expect(t, "the states", s.list()[0].State+" "+s.list()[1].State, "starting pending")
-	for _, command := range []*testcluster.Command{waiting, starting} {
-		testcluster.Check(t, command.Process.Signal(syscall.SIGINT))
-		s.Expect(command, 130, "")
-	}
+	go func() {
+		for waiting.Process.Signal(syscall.SIGINT) == nil { // however often
+			time.Sleep(100 * time.Microsecond)
+		}
+	}()
+	s.Expect(waiting, 130, "")
+	testcluster.Check(t, starting.Process.Signal(syscall.SIGINT))
+	s.Expect(starting, 130, "")
 	s.expectNothingLeft()
 }
 

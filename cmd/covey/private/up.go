@@ -2,8 +2,10 @@ package private
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,8 +20,12 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// oneShotIdle is how long a one-shot cluster waits for its client, which may have been killed meanwhile.
-const oneShotIdle = 2 * time.Minute
+const (
+	// oneShotIdle is how long a one-shot cluster waits for its client, which may have been killed meanwhile.
+	oneShotIdle = 2 * time.Minute
+	// cancelPatience outlasts an election.
+	cancelPatience = 30 * time.Second
+)
 
 type upFlags struct {
 	nodes   int
@@ -122,11 +128,22 @@ func up(command *cobra.Command, c *client.Client, submission *api.Submission, pr
 	case err == nil:
 		err = use(ctx, c, id, way, program, signals)
 	}
+	return cmp.Or(err, leave(ctx, c, id, signals))
+}
+
+// leave takes a cluster down. A signal cuts short the wait but not the request, since timeout(1) and others send two.
+func leave(ctx context.Context, c *client.Client, id model.JobID, signals <-chan os.Signal) error {
+	asking, cancel := context.WithTimeout(ctx, cancelPatience)
+	defer cancel()
+	if _, err := c.Cancel(asking, api.Target{Job: id}); err != nil {
+		cli.Sayf("cluster %d may still be up; `covey cluster down %[1]d` ends it", id)
+		return err
+	}
+	if len(signals) > 0 {
+		<-signals
+	}
 	ctx, release := untilSignal(ctx, signals)
 	defer release()
-	if downErr := takeDown(ctx, c, id); downErr != nil {
-		cli.Sayf("cluster %d may still be up; `covey cluster down %[1]d` ends it", id)
-		return cmp.Or(err, downErr)
-	}
+	_, err := c.Wait(ctx, id, 0, nil)
 	return err
 }
