@@ -17,7 +17,7 @@ import (
 // standard are the values that every recipe has.
 var standard = []string{"cluster", "nodes", "first", "node", "address", "cpus", "memory_mb", "dir", "secret", "certificate", "key"}
 
-// FirstPrefix, before the name of a port, means that of the first node.
+// FirstPrefix before the name of a port means that of the first node.
 const FirstPrefix = "first_"
 
 // Values are in lower case so that they hide none of the usual variables.

@@ -93,7 +93,7 @@ func TestBadRecipes(t *testing.T) {
 		"ports: [web-port]" + good: "lower-case letters",
 		"parameters: [{name: p, default: x, find: y}]" + good:         "exclude each other",
 		"parameters: [{name: p, default: '{{q}}'}, {name: q}]" + good: `no value "q"`,
-		"env: {A: '{{adress}}'}" + good:                               `env: A: there is no value "adress"; did you mean "address"?`,
+		"env: {A: '{{addrss}}'}" + good:                               `env: A: there is no value "addrss"; did you mean "address"?`,
 		"path: ['{{home}}/bin']" + good:                               `path: there is no value "home"`,
 		"env: {A=B: x}" + good:                                        "not the name of a variable",
 		"client: {files: {../x: y}}" + good:                           "within the cluster's folder",

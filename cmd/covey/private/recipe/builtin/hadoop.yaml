@@ -103,7 +103,9 @@ services:
     ready: {says: NameNode RPC up at}
   - name: resourcemanager
     on: first
-    run: exec sh "$dir/hadoop.sh" yarn.server.resourcemanager.ResourceManager
+    run: |
+      exec sh "$dir/hadoop.sh" yarn.server.resourcemanager.ResourceManager \
+        -D yarn.node-attribute.fs-store.root-dir="file://$dir/attributes"
     ready: {says: Transitioned to active state}
     restarts: 0 # its applications would be gone
     busy: sh "$dir/hadoop.sh" yarn.client.cli.ApplicationCLI application -list | grep -q application_
