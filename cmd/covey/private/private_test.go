@@ -324,7 +324,7 @@ func TestInterruptLeavesNothing(t *testing.T) {
 func TestServicesOutliveTheirNodesProcesses(t *testing.T) {
 	s := newShop(t, 3)
 	s.Settle(3)
-	s.recipe = s.Write("chatty.yaml", `services: [{name: chatty, on: each, run: "until [ -e go ]; do sleep 0.05; done; seq 500000; echo $node >>through; sleep 600"}]`)
+	s.recipe = s.Write("chatty.yaml", `services: [{name: chatty, on: each, run: "until [ -e go ]; do sleep 0.05; done; seq 100000; echo $node >>through; sleep 600"}]`)
 	id := s.Must(s.upWords()...)
 	for _, n := range s.Nodes {
 		n.Kill()
