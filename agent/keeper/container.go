@@ -87,6 +87,9 @@ func (c *container) run() model.Exit {
 	} else {
 		exit.Ending, exit.Usage = c.watch()
 	}
+	if c.gate != nil {
+		_ = c.gate.bell.Close() // it may have none
+	}
 	var cut *model.Ending
 	if exit.LogEnd, cut = c.finishOutput(); cut != nil && exit.Ending.Cause <= model.CauseSignal {
 		exit.Ending.Cause, exit.Ending.Detail = cut.Cause, cut.Detail
@@ -119,9 +122,6 @@ func (c *container) begin() error {
 	c.mu.Lock()
 	c.group, c.died = group, make(chan death, 1)
 	c.mu.Unlock()
-	if err := c.awaitGate(); err != nil {
-		return err
-	}
 	for err = errNoLease; errors.Is(err, errNoLease); {
 		if renewed := c.keeper.nextRenewal(); renewed != nil {
 			select {
@@ -219,8 +219,16 @@ func (c *container) awaitDeath() (why model.Ending, first death) {
 	started := c.leasedTime() - c.waited
 	ticker := time.NewTicker(measureEvery)
 	defer ticker.Stop()
+	var opening <-chan struct{}
+	if c.gate != nil {
+		opening = c.gate.opened
+	}
 	for ticks := 0; ; ticks++ {
 		select {
+		case <-opening:
+			_, _ = c.gate.bell.Write([]byte{1}) // if the steward has died, that comes next
+			opening, started, ticks = nil, c.leasedTime(), ticks-1
+			continue
 		case first = <-c.died:
 			if first.status.Signaled() && len(c.stops) > 0 {
 				why = <-c.stops // kill got there first
@@ -238,7 +246,7 @@ func (c *container) awaitDeath() (why model.Ending, first death) {
 		}
 		if _, broken := c.measure(); broken != model.CauseUnknown {
 			c.kill(model.Ending{Cause: broken})
-		} else if limit := c.job.Spec.TimeLimit; limit > 0 && !c.isFollower() && c.leasedTime()-started >= limit {
+		} else if limit := c.job.Spec.TimeLimit; limit > 0 && !c.isFollower() && opening == nil && c.leasedTime()-started >= limit {
 			c.stop(model.Ending{Cause: model.CauseTimeLimit, Detail: "of " + model.FormatDuration(limit)})
 		}
 	}

@@ -14,10 +14,12 @@ import (
 // stewardMemory is allowed beyond what a gang books on a node, for covey's own processes in it.
 const stewardMemory = 32 * model.MiB
 
-// gate keeps a gang's command from starting until all of its nodes are ready.
+// gate keeps a gang's command from starting until all of its nodes are ready. The master's steward starts up meanwhile.
 type gate struct {
 	opened chan struct{}
 	open   func()
+	// bell is the pipe on which the steward waits for a byte.
+	bell *os.File
 }
 
 func newGate() *gate {
@@ -26,16 +28,15 @@ func newGate() *gate {
 	return g
 }
 
-func (c *container) awaitGate() error {
-	if c.gate == nil {
-		return nil
+// hang returns the steward's end of a new bell.
+func (g *gate) hang() (int, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return -1, os.NewSyscallError("pipe", err)
 	}
-	select {
-	case <-c.gate.opened:
-		return nil
-	case why := <-c.stops:
-		return neverStarted(why)
-	}
+	_ = g.bell.Close() // that of a try which found no lease
+	g.bell = os.NewFile(uintptr(ends[1]), "gate")
+	return ends[0], nil
 }
 
 // isFollower reports whether it is a gang's container on a node other than the master's, which only runs what it is sent.
@@ -67,7 +68,11 @@ func (c *container) briefSteward(files []int, program string, argv []string) ([]
 		return files, os.NewSyscallError("memfd_create", err)
 	}
 	_, err = unix.Pwrite(briefing, model.Encode(&wire.Briefing{
-		Lease: c.job.Settings.Lease, Hosts: c.Gang.Hosts, Program: program, Argv: argv, Start: c.job.Spec.Gang.Start, Stop: c.job.Spec.Gang.Stop,
+		Lease: c.job.Settings.Lease, Hosts: c.Gang.Hosts, Gated: c.gate != nil, Program: program, Argv: argv, Start: c.job.Spec.Gang.Start, Stop: c.job.Spec.Gang.Stop,
 	}), 0)
-	return append(files, briefing), err
+	if files = append(files, briefing); err != nil || c.gate == nil {
+		return files, err
+	}
+	bell, err := c.gate.hang()
+	return append(files, bell), err
 }

@@ -15,6 +15,8 @@ const (
 	// StewardListener is the descriptor of the socket that it inherits, and StewardBriefing that of a file with its Briefing.
 	StewardListener = 3
 	StewardBriefing = 4
+	// StewardGate is a pipe from which one that is Gated reads a byte when its command may start.
+	StewardGate = 5
 )
 
 // Gang is what a container needs to know of the gang that it is part of.
@@ -37,6 +39,7 @@ type Briefing struct {
 	Lease time.Duration
 	// The rest is for the master's.
 	Hosts       []Host
+	Gated       bool
 	Program     string
 	Argv        []string
 	Start, Stop string

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/spf13/cobra"
+
 	"github.com/covey-sched/covey/agent"
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/cmd/covey/cli"
@@ -27,8 +29,9 @@ func main() {
 			log.Fatal(err)
 		}
 	default:
-		commands := slices.Concat(gang.Commands(), private.Commands(), host.Commands())
-		os.Exit(cli.Main(cli.Host{Commands: append(commands, simulate.Command()), StartLocal: host.StartLocal}))
+		os.Exit(cli.Main(cli.Host{StartLocal: host.StartLocal, Commands: func() []*cobra.Command {
+			return append(slices.Concat(gang.Commands(), private.Commands(), host.Commands()), simulate.Command())
+		}}))
 	}
 }
 

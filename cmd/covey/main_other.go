@@ -7,13 +7,16 @@ import (
 	"errors"
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/cmd/covey/private"
 	"github.com/covey-sched/covey/cmd/covey/simulate"
 )
 
 func main() {
-	os.Exit(cli.Main(cli.Host{Commands: append(private.Commands(), simulate.Command()), StartLocal: func(int) (string, func(), error) {
+	commands := func() []*cobra.Command { return append(private.Commands(), simulate.Command()) }
+	os.Exit(cli.Main(cli.Host{Commands: commands, StartLocal: func(int) (string, func(), error) {
 		return "", nil, errors.New("nodes run only on Linux; set COVEY_ADDR and COVEY_TOKEN to use a cluster from here")
 	}}))
 }

@@ -5,6 +5,7 @@ package leader
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -78,9 +79,11 @@ type batch struct {
 	events int
 	bytes  model.Bytes
 	// effects run in order once the batch has committed, off the loop. They must not block.
-	effects  []func()
-	ordered  []*session
-	proposal consensus.Proposal
+	effects []func()
+	ordered []*session
+	// unhurried is the changes of earlier passes that were not worth a commit of their own.
+	unhurried []ledger.Change
+	proposal  consensus.Proposal
 }
 
 // TakeOver commits a takeover entry, after which the replica holds all that any earlier leader decided.
@@ -176,14 +179,22 @@ func (l *Leader) propose(proposed chan<- batch) {
 	l.answerWaiters()
 	changes := l.sched.Changes()
 	l.prepareEffects(changes)
-	closing := l.open
-	if l.open = (batch{}); len(changes) == 0 && len(closing.effects) == 0 {
+	if len(l.open.effects) == 0 && !slices.ContainsFunc(changes, isPressing) {
+		l.open = batch{unhurried: append(l.open.unhurried, changes...)}
 		return
+	}
+	closing := l.open
+	if l.open = (batch{}); closing.unhurried != nil {
+		changes = append(closing.unhurried, changes...)
 	}
 	l.sequence, l.proposedAt = l.sequence+1, time.Now()
 	closing.proposal = l.Log.Propose(model.Encode(&ledger.Batch{Format: model.Format, Epoch: l.epoch, Sequence: l.sequence, Changes: changes}))
 	proposed <- closing
 }
+
+// isPressing is false for a launch, of which its node would tell the next leader again.
+// So the last node of a gang to be ready does not queue behind a commit for the first.
+func isPressing(change ledger.Change) bool { return change.Launch == 0 }
 
 func (l *Leader) act(proposed <-chan batch, committed chan<- struct{}) {
 	for b := range proposed {

@@ -16,7 +16,7 @@ import (
 
 // Host is what the binary adds to the client.
 type Host struct {
-	Commands []*cobra.Command
+	Commands func() []*cobra.Command
 	// StartLocal starts a temporary cluster, and returns the data folder of one of its nodes.
 	StartLocal func(nodes int) (dataDir string, stop func(), err error)
 }
@@ -56,11 +56,7 @@ func Main(host Host) int {
 		Example: "  covey up --detach\n  covey run --array 1-100 -- sh -c 'echo $COVEY_TASK on $COVEY_NODE'",
 	}
 	root.AddGroup(&cobra.Group{ID: JobGroup, Title: "Jobs:"}, &cobra.Group{ID: ClusterGroup, Title: "Cluster:"})
-	root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), whyCommand())
-	root.AddCommand(cancelCommand(), holdCommand(), releaseCommand(), editCommand())
-	root.AddCommand(host.Commands...)
-	root.AddCommand(nodesCommand(), queuesCommand(), drainCommand(), resumeCommand(), inviteCommand(), tokenCommand(), removeCommand())
-	root.AddCommand(configCommand(), applyCommand(), backupCommand(), recoverCommand())
+	addCommands(root, host)
 	root.PersistentFlags().String("data-dir", "", "the data `folder` of the node on this machine (default $COVEY_DIR, else the user's or the system's)")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return Usagef("%v; see `%s --help`", explainFlagError(command.Flags(), err), command.CommandPath())
@@ -76,6 +72,22 @@ func Main(host Host) int {
 		return exitUsage
 	}
 	return 1
+}
+
+// addCommands leaves out the rest for those that scripts call in loops, since making them all is a part of such a call's time.
+func addCommands(root *cobra.Command, host Host) {
+	switch strings.Join(os.Args[1:min(len(os.Args), 2)], "") {
+	case "run":
+		root.AddCommand(runCommand(host))
+	case "submit":
+		root.AddCommand(submitCommand())
+	default:
+		root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), whyCommand())
+		root.AddCommand(cancelCommand(), holdCommand(), releaseCommand(), editCommand())
+		root.AddCommand(host.Commands()...)
+		root.AddCommand(nodesCommand(), queuesCommand(), drainCommand(), resumeCommand(), inviteCommand(), tokenCommand(), removeCommand())
+		root.AddCommand(configCommand(), applyCommand(), backupCommand(), recoverCommand())
+	}
 }
 
 func needsSubcommand(parent *cobra.Command) {

@@ -109,7 +109,12 @@ func runAll(calls []*call) {
 	c := client.Local(client.FindDir(), os.Getenv("COVEY_TOKEN"))
 	var running sync.WaitGroup
 	var writing sync.Mutex
+	input, _ := os.Stdin.Stat()
+	null, _ := os.Stat(os.DevNull)
 	for _, each := range calls {
+		if os.SameFile(input, null) { // which spares a pipe for each copy
+			each.Readers = 0
+		}
 		each.stream = newStream(func(syscall.Signal) {})
 		each.send(frame{Order: &each.order})
 		running.Go(func() { each.run(c, &writing) })

@@ -71,6 +71,22 @@ func (s *steward) isStopping() bool {
 	}
 }
 
+// awaitGate reports whether all nodes became ready before the gang was stopped.
+func (s *steward) awaitGate() bool {
+	opened := make(chan bool, 1)
+	go func() {
+		gate := os.NewFile(wire.StewardGate, "gate")
+		_, err := gate.Read(make([]byte, 1))
+		opened <- errors.Join(err, gate.Close()) == nil
+	}()
+	select {
+	case isOpen := <-opened:
+		return isOpen && !s.isStopping()
+	case <-s.stopping:
+		return false
+	}
+}
+
 // lead runs the job's command between those of its environment.
 func (s *steward) lead() (int, error) {
 	probe, err := net.Listen("tcp", ":0")
@@ -85,6 +101,9 @@ func (s *steward) lead() (int, error) {
 		"COVEY_MASTER_ADDR="+os.Getenv("COVEY_NODE_ADDR"), "COVEY_MASTER_PORT="+strconv.Itoa(probe.Addr().(*net.TCPAddr).Port)), s.Hosts)
 	if err := errors.Join(err, probe.Close()); err != nil {
 		return 1, err
+	}
+	if s.Gated && !s.awaitGate() {
+		return 128 + int(syscall.SIGTERM), nil
 	}
 	run := func(program string, argv ...string) end {
 		child := &process{program: program, argv: argv, environment: environment, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
