@@ -12,15 +12,15 @@ type job struct {
 	*model.Job
 	user *account
 	rank *rule
-	// demands has one for each ask. Most jobs have one, which is kept close by.
-	demands []*demand
-	first   [1]*demand
-	only    demand
 	// backlog is nil until one of several asks has pending tasks, and app unless the job has a master.
 	backlog *backlog
 	app     *app
 	// gang is the class of a whole one, and privateGang that less the nodes that it has passed over.
 	gang, privateGang *class
+	// demands has one for each ask. Most jobs have one, which is kept close by.
+	demands []*demand
+	first   [1]*demand
+	only    demand
 	// pause keeps a task that is restarted from doing so in a tight loop.
 	pause     timer
 	lastPause span

@@ -19,7 +19,7 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 		s.refresh()
 	}
 	h, job := s.hosts[node], s.ledger.Jobs.Get(container.Job)
-	if job.Spec.Gang != nil {
+	if job.IsGang() {
 		s.gangExited(s.jobs[job.ID], container, exit)
 		return
 	}
@@ -71,9 +71,10 @@ func (s *Scheduler) pauseRestart(j *job, started model.Time) {
 	s.setTimer(&j.pause, s.now+j.lastPause, func() { s.requeue(j) })
 }
 
+var deaths = []model.Cause{model.CauseExit, model.CauseSignal, model.CauseOutOfMemory, model.CauseProcessLimit}
+
 // restartsMaster reports whether a container is a master that has died, and gets another attempt for that.
 func (s *Scheduler) restartsMaster(job *model.Job, container *model.Container, ending model.Ending) bool {
-	deaths := []model.Cause{model.CauseExit, model.CauseSignal, model.CauseOutOfMemory, model.CauseProcessLimit}
 	return job.App != nil && container.Ask == 0 && job.App.Outcome == nil && !job.Spec.NoRequeue &&
 		ending.State() == model.Failed && slices.Contains(deaths, ending.Cause) && container.Tries.Failures < s.policy.MasterRestarts
 }

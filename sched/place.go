@@ -225,13 +225,13 @@ func (s *Scheduler) grant(p placement) {
 		if task = d.job.App.LastTask + 1; d.near != nil {
 			locality = s.localityOf(d.near, h)
 		}
-	case d.job.gang != nil && d.ask == model.SlotAsk:
+	case d.ask == model.SlotAsk && d.job.gang != nil:
 		task = s.grants[len(s.grants)-1].Task
 	default:
 		task = d.job.Asks[d.ask].Pending[0].First
 	}
 	tries := d.job.Tries[task]
-	if tries.Attempts++; d.job.gang != nil && d.ask == model.SlotAsk {
+	if tries.Attempts++; d.ask == model.SlotAsk && d.job.gang != nil {
 		tries = s.grants[len(s.grants)-1].Tries
 	}
 	s.grants = append(s.grants, model.Container{

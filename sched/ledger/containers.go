@@ -21,12 +21,12 @@ func (l *Ledger) grant(container model.Container) error {
 	}
 	l.LastContainer = container.ID
 	l.indexContainer(container, job, host)
-	if job.Spec.Gang != nil {
+	if job.IsGang() {
 		if joinGang(job, &container); container.Ask == model.SlotAsk {
 			return nil
 		}
 	}
-	if ask.Key == "" {
+	if job.App == nil || ask.Key == "" {
 		ask.Pending.Take(container.Task)
 	} else {
 		ask.Pending.Take(ask.Pending[0].First)
@@ -48,11 +48,11 @@ func isWanted(job *model.Job, container *model.Container) bool {
 	if container.Ask < 0 || container.Ask >= len(job.Asks) {
 		return false
 	}
-	if job.Spec.Gang != nil && container.Ask == model.SlotAsk {
+	if job.IsGang() && container.Ask == model.SlotAsk {
 		return isWantedInGang(job, container)
 	}
 	ask := &job.Asks[container.Ask]
-	if ask.Key != "" {
+	if job.App != nil && ask.Key != "" {
 		return len(ask.Pending) > 0 && container.Task == job.App.LastTask+1
 	}
 	return ask.Pending.Has(container.Task)
@@ -73,7 +73,7 @@ func (l *Ledger) end(at model.Time, end *End) error {
 		l.spare = append(l.spare, container)
 	}
 
-	isGang := job.Spec.Gang != nil
+	isGang := job.IsGang()
 	hasLog := !isGang || container.Ask != model.SlotAsk
 	if l.History != nil {
 		if job.Usage.Add(exit.Usage); hasLog {

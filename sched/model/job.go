@@ -209,6 +209,9 @@ func (j *Job) Clone() *Job {
 	return clone
 }
 
+// IsGang looks at the asks first, which spares the scheduler a fetch from memory for most jobs.
+func (j *Job) IsGang() bool { return len(j.Asks) > 1 && j.Spec.Gang != nil }
+
 // EachAsk returns the ask whose size the job's flags give: that of a task, or of a slot.
 func (j *Job) EachAsk() *Ask {
 	if j.Spec.Gang != nil {
