@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -33,8 +34,9 @@ type container struct {
 	// waited is how long it was empty.
 	waited time.Duration
 	// gate is nil unless it waits for its gang. ready, under the keeper's lock, says that its gang need not wait for it.
-	gate  *gate
-	ready bool
+	gate     *gate
+	ready    bool
+	briefing *os.File
 	// killAt is set once its grace has begun.
 	killAt atomic.Pointer[time.Time]
 
@@ -87,8 +89,8 @@ func (c *container) run() model.Exit {
 	} else {
 		exit.Ending, exit.Usage = c.watch()
 	}
-	if c.gate != nil {
-		_ = c.gate.bell.Close() // it may have none
+	if c.Gang != nil {
+		exit.Ending = c.dismissSteward(exit.Ending)
 	}
 	var cut *model.Ending
 	if exit.LogEnd, cut = c.finishOutput(); cut != nil && exit.Ending.Cause <= model.CauseSignal {

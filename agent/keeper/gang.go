@@ -67,12 +67,30 @@ func (c *container) briefSteward(files []int, program string, argv []string) ([]
 	if err != nil {
 		return files, os.NewSyscallError("memfd_create", err)
 	}
+	files = append(files, briefing)
+	kept, err := unix.FcntlInt(uintptr(briefing), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return files, os.NewSyscallError("fcntl", err)
+	}
+	_ = c.briefing.Close() // that of a try which found no lease
+	c.briefing = os.NewFile(uintptr(kept), "briefing")
 	_, err = unix.Pwrite(briefing, model.Encode(&wire.Briefing{
 		Lease: c.job.Settings.Lease, Hosts: c.Gang.Hosts, Gated: c.gate != nil, Program: program, Argv: argv, Start: c.job.Spec.Gang.Start, Stop: c.job.Spec.Gang.Stop,
 	}), 0)
-	if files = append(files, briefing); err != nil || c.gate == nil {
+	if err != nil || c.gate == nil {
 		return files, err
 	}
 	bell, err := c.gate.hang()
 	return append(files, bell), err
+}
+
+// dismissSteward closes what was kept for one, and returns the container's ending in the light of its last word.
+func (c *container) dismissSteward(ending model.Ending) model.Ending {
+	if info, err := c.briefing.Stat(); err == nil && info.Size() == 0 && ending.Cause == model.CauseExit {
+		ending = model.Ending{Cause: model.CauseNodeLost}
+	}
+	if _ = c.briefing.Close(); c.gate != nil { // it may have neither
+		_ = c.gate.bell.Close()
+	}
+	return ending
 }

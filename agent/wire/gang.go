@@ -13,6 +13,7 @@ const (
 	// StewardCommand is the binary's first argument for that.
 	StewardCommand = "steward"
 	// StewardListener is the descriptor of the socket that it inherits, and StewardBriefing that of a file with its Briefing.
+	// It empties that file before it exits if the node has failed it, as with a full disk.
 	StewardListener = 3
 	StewardBriefing = 4
 	// StewardGate is a pipe from which one that is Gated reads a byte when its command may start.

@@ -114,6 +114,23 @@ func TestALostNodeRequeuesTheWholeGang(t *testing.T) {
 	expectEqual(t, "processes left", len(c.Tasks()), 0)
 }
 
+func TestANodeThatCannotServeAGangIsNoFaultOfTheJob(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 1)
+	small := c.NewNode()
+	c.MountDisk(small, 256*model.MiB)
+	small.Enter()
+	c.Add()
+	c.Settle(3)
+	n := c.Nodes[0]
+	id := n.Must(args("submit --slots 2 --spread 1 --prefer-node n1,n2", shell("echo up >>up; "+awaitFile("go")+"; covey each -- true")...)...)
+	c.AwaitLines("up", 1)
+	small.FillDisk()
+	c.Write("go", "")
+	n.Must("wait", id)
+	expectEqual(t, "the nodes in the end", fmt.Sprint(n.Job(id).Layout), "[{n1 1} {n3 1}]")
+}
+
 func TestACancelReachesEachCopyOnceAndLeavesTimeToCleanUp(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 2)

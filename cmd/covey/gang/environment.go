@@ -29,7 +29,7 @@ func isLocal(entry string) bool {
 }
 
 // environmentFrom returns a caller's environment as it should be on this node.
-func (s *steward) environmentFrom(callers []string, hosts []wire.Host) ([]string, error) {
+func (s *steward) environmentFrom(callers []string, hosts []wire.Host) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	program, err := os.Executable()
@@ -37,7 +37,7 @@ func (s *steward) environmentFrom(callers []string, hosts []wire.Host) ([]string
 		s.local, err = s.furnish(program, hosts)
 	}
 	if err != nil {
-		return nil, err
+		s.blameNode()
 	}
 	environment := slices.Concat(slices.DeleteFunc(slices.Clone(callers), isLocal), slices.DeleteFunc(os.Environ(), func(entry string) bool { return !isLocal(entry) }))
 	for name, value := range s.local {
@@ -49,7 +49,7 @@ func (s *steward) environmentFrom(callers []string, hosts []wire.Host) ([]string
 	if valueIn(environment, "PWD") == valueIn(callers, folderVariable) {
 		environment = append(environment, "PWD="+s.local[folderVariable])
 	}
-	return environment, nil
+	return environment
 }
 
 // furnish makes the files that describe the gang, and returns the variables that name them.
@@ -74,10 +74,7 @@ func (s *steward) furnish(program string, hosts []wire.Host) (map[string]string,
 			variables[name] = path
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return variables, nil
+	return variables, err
 }
 
 // interfaceOf returns nothing for an address that is on none, as behind NAT.

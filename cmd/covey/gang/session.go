@@ -73,21 +73,21 @@ func (s *session) run() {
 }
 
 func (s *session) start(o *order) (inputs []io.WriteCloser) {
-	environment, err := s.host.environmentFrom(append(o.Environment, besideCaller(o)...), o.Hosts)
+	environment := s.host.environmentFrom(append(o.Environment, besideCaller(o)...), o.Hosts)
 	program := lookPath(o.Command[0], o.Dir, environment)
 	s.host.starting.Lock()
 	defer s.host.starting.Unlock()
 	defer o.Traits.wear().wear()
 	for i := range o.Count {
 		each := &process{
-			program: program, argv: o.Command, dir: o.Dir, environment: environment, failure: err,
+			program: program, argv: o.Command, dir: o.Dir, environment: environment,
 			stdout: &output{to: s.stream, descriptor: 1, inLines: o.Size > 1}, stderr: &output{to: s.stream, descriptor: 2, inLines: o.Size > 1},
 		}
 		if o.Size > 0 {
 			each.environment = append(slices.Clip(environment),
 				"COVEY_RANK="+strconv.Itoa(o.First+i), "COVEY_SIZE="+strconv.Itoa(o.Size), "COVEY_LOCAL_RANK="+strconv.Itoa(i))
 		}
-		if i < o.Readers && err == nil {
+		if i < o.Readers {
 			var reading, writing *os.File
 			if reading, writing, each.failure = os.Pipe(); each.failure == nil {
 				defer reading.Close()

@@ -24,7 +24,8 @@ import (
 // steward is the first process of a gang's container on a node.
 type steward struct {
 	wire.Briefing
-	mu sync.Mutex
+	briefing *os.File
+	mu       sync.Mutex
 	// sessions keeps a nil for each that is over, so that a late retry runs nothing again.
 	sessions map[string]*session
 	// local has the variables that differ from node to node. It is nil until the gang's hosts are known.
@@ -50,9 +51,11 @@ func RunSteward() (int, error) {
 	socket, briefing := os.NewFile(wire.StewardListener, "socket"), os.NewFile(wire.StewardBriefing, "briefing")
 	listener, listenErr := net.FileListener(socket)
 	encoded, readErr := io.ReadAll(briefing)
-	if err := cmp.Or(listenErr, readErr, model.Decode(encoded, &s.Briefing), socket.Close(), briefing.Close()); err != nil {
+	if err := cmp.Or(listenErr, readErr, model.Decode(encoded, &s.Briefing), socket.Close()); err != nil {
 		return 1, fmt.Errorf("a steward is started by covey itself: %w", err)
 	}
+	syscall.CloseOnExec(wire.StewardBriefing)
+	s.briefing = briefing
 	go s.accept(listener)
 	if s.Hosts != nil {
 		return s.lead()
@@ -69,6 +72,13 @@ func (s *steward) isStopping() bool {
 	default:
 		return false
 	}
+}
+
+// blameNode ends the container in a way that has the gang run again elsewhere. It says nothing,
+// since output that a full disk cannot take would fail the job.
+func (s *steward) blameNode() {
+	_ = s.briefing.Truncate(0) // otherwise the job fails
+	os.Exit(1)
 }
 
 // awaitGate reports whether all nodes became ready before the gang was stopped.
@@ -97,9 +107,9 @@ func (s *steward) lead() (int, error) {
 	for _, host := range s.Hosts {
 		slots += host.Slots
 	}
-	environment, err := s.environmentFrom(append(withMPIDefaults(os.Environ()), "COVEY_SLOTS="+strconv.FormatInt(slots, 10),
+	environment := s.environmentFrom(append(withMPIDefaults(os.Environ()), "COVEY_SLOTS="+strconv.FormatInt(slots, 10),
 		"COVEY_MASTER_ADDR="+os.Getenv("COVEY_NODE_ADDR"), "COVEY_MASTER_PORT="+strconv.Itoa(probe.Addr().(*net.TCPAddr).Port)), s.Hosts)
-	if err := errors.Join(err, probe.Close()); err != nil {
+	if err := probe.Close(); err != nil {
 		return 1, err
 	}
 	if s.Gated && !s.awaitGate() {
