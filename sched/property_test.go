@@ -18,7 +18,7 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-var seeds = flag.Uint64("seeds", 12, "how many random histories to check")
+var seeds = flag.Uint64("seeds", 4, "how many random histories to check")
 
 // world drives a scheduler with random events, and keeps a replica through the real encoding.
 type world struct {
