@@ -116,19 +116,14 @@ func TestALostNodeRequeuesTheWholeGang(t *testing.T) {
 
 func TestANodeThatCannotServeAGangIsNoFaultOfTheJob(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, 1)
-	small := c.NewNode()
-	c.MountDisk(small, 256*model.MiB)
-	small.Enter()
-	c.Add()
-	c.Settle(3)
+	c := testcluster.Start(t, 2)
 	n := c.Nodes[0]
-	id := n.Must(args("submit --slots 2 --spread 1 --prefer-node n1,n2", shell("echo up >>up; "+awaitFile("go")+"; covey each -- true")...)...)
+	id := n.Must(args("submit --slots 2 --spread 1 --master-require name=='n1'", shell("echo up >>up; "+awaitFile("go")+"; covey each -- true")...)...)
 	c.AwaitLines("up", 1)
-	small.FillDisk()
+	c.Write("n2/work/1/.covey", "") // in the way of the host file, as a full disk would be
 	c.Write("go", "")
 	n.Must("wait", id)
-	expectEqual(t, "the nodes in the end", fmt.Sprint(n.Job(id).Layout), "[{n1 1} {n3 1}]")
+	expectEqual(t, "the attempts", n.Task(id+".1").Attempts, 2)
 }
 
 func TestACancelReachesEachCopyOnceAndLeavesTimeToCleanUp(t *testing.T) {
