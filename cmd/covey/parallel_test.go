@@ -42,6 +42,9 @@ func TestRanksAreWhereTheRuleSays(t *testing.T) {
 	t.Parallel()
 	four := args("--cpus 4")
 	n := apartCluster(t, four, four, four).Nodes[2]
+	if n.Wrapper != nil {
+		expectEqual(t, "the interface", n.Must(args("run --slots 2 --spread 1 -- covey each printenv COVEY_NODE_INTERFACE")...), "eth0\neth0")
+	}
 	n.Apply("environments: {extra: {master_is_slot: false, spread: 4}}")
 	for flags, want := range map[string]string{
 		"--slots 5":                           "0 n1, 1 n1, 2 n1, 3 n1, 4 n2",
