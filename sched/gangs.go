@@ -159,7 +159,19 @@ func (s *Scheduler) gangExited(j *job, carrier *model.Container, exit model.Exit
 // overrules reports whether an end says better why a gang is over. The command's own end is often heard of first,
 // though it lost its processes on another node, and it may not even have noticed.
 func overrules(next model.Ending, known *model.Ending) bool {
-	return known == nil || known.Cause <= model.CauseSignal && next.Cause > model.CauseSignal && next.Cause != model.CauseCancelled
+	return known == nil || known.Cause != model.CauseCancelled && gravity(next.Cause) > gravity(known.Cause)
+}
+
+// gravity puts a cause above those that it may have brought about, as a lost node may a hang until the time limit.
+func gravity(cause model.Cause) int {
+	switch cause {
+	case model.CauseCancelled, model.CauseExit, model.CauseSignal:
+		return 0
+	case model.CauseTimeLimit, model.CauseLogLimit:
+		return 1
+	default:
+		return 2
+	}
 }
 
 func isOwnFailure(ending model.Ending) bool {

@@ -188,7 +188,7 @@ func (s *scenario) event(verb string, args []string) {
 func (s *scenario) jobEvent(verb string, job *model.Job, tasks model.TaskSet, args []string) {
 	endings := map[string]model.Ending{
 		"exit": {Cause: model.CauseExit}, "unsuitable": {Cause: model.CausePassedOver, Detail: "no folder"}, "stopped": {Cause: model.CauseCancelled},
-		"overflow": {Cause: model.CauseOutOfMemory},
+		"overflow": {Cause: model.CauseOutOfMemory}, "overrun": {Cause: model.CauseTimeLimit},
 	}
 	switch ending, ends := endings[verb]; {
 	case ends:
