@@ -269,6 +269,9 @@ func (c *container) terminate(why model.Ending) (model.Ending, death) {
 		return why, first
 	default:
 	}
+	if c.Gang != nil {
+		wire.AnnounceStop(c.briefing)
+	}
 	c.signal(syscall.SIGTERM)
 	c.killAt.CompareAndSwap(nil, new(time.Now().Add(c.job.Settings.Grace)))
 	for pause := time.Millisecond; !c.isEmpty(); pause = min(2*pause, 50*time.Millisecond) {

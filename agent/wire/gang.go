@@ -20,6 +20,20 @@ const (
 	StewardGate = 5
 )
 
+// stoppingMode is given to a briefing's file before the first SIGTERM. The steward's own signal may reach it later than one that a caller passes on.
+const stoppingMode = 0o400
+
+// AnnounceStop tells a steward that every process of its container is about to get SIGTERM.
+func AnnounceStop(briefing *os.File) {
+	_ = briefing.Chmod(stoppingMode) // otherwise some may get it twice
+}
+
+// IsStopAnnounced reports whether AnnounceStop has been called.
+func IsStopAnnounced(briefing *os.File) bool {
+	info, err := briefing.Stat()
+	return err == nil && info.Mode().Perm() == stoppingMode
+}
+
 // Gang is what a container needs to know of the gang that it is part of.
 type Gang struct {
 	// Address is the node's own, without a port.

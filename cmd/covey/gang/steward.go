@@ -70,7 +70,7 @@ func (s *steward) isStopping() bool {
 	case <-s.stopping:
 		return true
 	default:
-		return false
+		return wire.IsStopAnnounced(s.briefing)
 	}
 }
 
