@@ -24,6 +24,8 @@ type job struct {
 	// pause keeps a task that is restarted from doing so in a tight loop.
 	pause     timer
 	lastPause span
+	// backoffs end those of its tasks.
+	backoffs map[model.Task]*timer
 }
 
 // demand is one ask of a job. The first stands for a whole gang.
@@ -71,6 +73,10 @@ func (s *Scheduler) track(record *model.Job, since model.Time) {
 			s.addRun(s.hosts[container.Node], j.demands[container.Ask], container)
 		}
 	}
+	if record.Tasks.Deferred > 0 {
+		s.trackDependencies(record)
+		s.trackBackoffs(j)
+	}
 	s.requeue(j)
 }
 
@@ -92,6 +98,9 @@ func (s *Scheduler) untrack(j *job) {
 		s.untrackApp(j)
 	} else if j.gang != nil {
 		s.dropClass(j.gang)
+	}
+	for _, backoff := range j.backoffs {
+		s.timers.drop(backoff)
 	}
 	s.timers.drop(&j.pause)
 	s.dropRule(j.rank)
@@ -136,7 +145,7 @@ func (s *Scheduler) want(d *demand) {
 	case d.listed && (int64(d.priority) != j.urgency() || d.class.role == worker && j.app.stalled):
 		s.setWanted(d, nil, 0)
 	case j.gang != nil:
-		s.setWanted(d, s.narrowedGang(j), min(allowed, j.Tasks.Pending()))
+		s.setWanted(d, s.narrowedGang(j), min(allowed, j.Tasks.Ready()))
 	default:
 		if s.setWanted(d, s.narrowed(d), min(allowed, j.pendingOf(ask))); d.class.role != batch && d.listed {
 			s.expectTangle()
@@ -146,7 +155,7 @@ func (s *Scheduler) want(d *demand) {
 
 func (j *job) pendingOf(ask *model.Ask) int64 {
 	if len(j.Asks) == 1 {
-		return j.Tasks.Pending() // without a walk over its ranges
+		return j.Tasks.Ready() // without a walk over its ranges
 	}
 	return ask.Pending.Count()
 }

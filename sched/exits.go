@@ -31,10 +31,13 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	if container.Released && end.Exit.Ending.Cause == model.CauseCancelled {
 		end.Exit.Ending.Cause = model.CauseReleased
 	}
+	end.NotBefore = s.backoffAfter(job, container, end.Requeue)
 	s.Record(ledger.Change{End: end})
 	s.freed(h)
 	if end.Requeue != nil {
 		s.requeued(r.job, container)
+	} else {
+		s.taskEnded(job.ID, container.Task, end.Exit.Ending)
 	}
 	switch {
 	case r.class.role == worker && exit.Ending.Cause != model.CausePassedOver && !job.IsOver():
@@ -57,6 +60,9 @@ func (s *Scheduler) learnFrom(r *run, ending model.Ending) {
 func (s *Scheduler) requeued(j *job, attempt *model.Container) {
 	if j.Spec.Restart && !attempt.Evicted {
 		s.pauseRestart(j, attempt.Granted)
+	}
+	if until := j.Backoff[attempt.Task]; until != 0 {
+		s.backOff(j, attempt.Task, until)
 	}
 	if len(j.PassedOver) > 0 {
 		s.failIfStranded(j.Job)
@@ -96,6 +102,8 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 	default:
 		if s.restartsMaster(job, container, ending) {
 			tries.Failures++
+		} else if ending.State() == model.Failed && tries.Failures < job.Spec.Retries {
+			tries.Failures, tries.FailedOn = tries.Failures+1, container.Node
 		} else if !job.Spec.Restart {
 			return nil, ending
 		}

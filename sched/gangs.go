@@ -189,9 +189,12 @@ func (s *Scheduler) disband(j *job, run *model.GangRun) {
 	}
 	change := &ledger.Disband{Job: j.ID, Task: whole.Task}
 	change.Requeue, change.Ending = s.judge(j.Job, &whole, ending)
+	change.NotBefore = s.backoffAfter(j.Job, &whole, change.Requeue)
 	s.Record(ledger.Change{Disband: change})
 	if change.Requeue != nil {
 		s.requeued(j, &whole)
+	} else {
+		s.taskEnded(j.ID, whole.Task, change.Ending)
 	}
 	s.settle(j)
 }

@@ -13,22 +13,39 @@ func (s *Scheduler) Submit(job *model.Job, script, environment []byte) (model.Jo
 	if err := s.vet(job); err != nil {
 		return 0, err
 	}
+	predecessors, err := s.predecessorsOf(job, job.Spec.After)
+	if err != nil {
+		return 0, err
+	}
 	job.ID, job.Submitted = s.ledger.LastJob+1, s.now
 	for _, ask := range job.Asks {
 		job.Tasks.Total += ask.Pending.Count()
 	}
+	var unmet []ledger.Drop
+	if len(predecessors) > 0 {
+		if job.Awaited, unmet = s.await(job, job.AllTasks(), predecessors); job.Awaited.Count() > 0 {
+			ledger.Defer(job, job.AllTasks())
+		}
+	}
+	submit := withBlobs(s.ledger, job, script, environment)
+	s.Record(ledger.Change{Submit: submit})
+	s.track(s.ledger.Jobs.Get(job.ID), s.now)
+	s.skip(job.ID, unmet)
+	return job.ID, nil
+}
+
+// withBlobs gives a job its script and environment, and adds those that the ledger lacks.
+func withBlobs(l *ledger.Ledger, job *model.Job, script, environment []byte) *ledger.Submit {
 	submit := &ledger.Submit{Job: job}
 	attach := func(content []byte) model.Digest {
 		digest := model.DigestOf(content)
-		if digest != "" && s.ledger.Blob(digest) == nil {
+		if digest != "" && l.Blob(digest) == nil {
 			submit.Blobs = append(submit.Blobs, content)
 		}
 		return digest
 	}
 	job.Spec.Script, job.Spec.Environment = attach(script), attach(environment)
-	s.Record(ledger.Change{Submit: submit})
-	s.track(s.ledger.Jobs.Get(job.ID), s.now)
-	return job.ID, nil
+	return submit
 }
 
 // Cancel ends the tasks of a live job in the given spans; with none, the whole job.
@@ -39,9 +56,7 @@ func (s *Scheduler) Cancel(job *model.Job, spans model.TaskSet) {
 		s.Record(ledger.Change{Mark: &ledger.Mark{Job: job.ID, Cancelled: true}})
 	}
 	for _, span := range spans {
-		s.Record(ledger.Change{Drop: &ledger.Drop{
-			Job: job.ID, First: span.First, Last: span.Last, Ending: model.Ending{Cause: model.CauseCancelled},
-		}})
+		s.drop(&ledger.Drop{Job: job.ID, First: span.First, Last: span.Last, Ending: model.Ending{Cause: model.CauseCancelled}})
 	}
 	for _, container := range s.ledger.OfJob(job.ID) {
 		if spans.Has(container.Task) {
@@ -67,10 +82,20 @@ func (s *Scheduler) failIfStranded(job *model.Job) {
 	if job.Spec.WaitForNodes || s.obstacleToJob(job) == "" {
 		return
 	}
-	s.Record(ledger.Change{Drop: &ledger.Drop{
+	s.drop(&ledger.Drop{
 		Job: job.ID, Last: model.MaxTaskIndex,
 		Ending: model.Ending{Cause: model.CausePassedOver, Detail: DescribePassedOver(s.ledger, job.PassedOver)},
-	}})
+	})
+}
+
+// drop ends pending tasks.
+func (s *Scheduler) drop(drop *ledger.Drop) {
+	if len(s.following[drop.Job]) > 0 {
+		if tasks := s.ledger.Jobs.Get(drop.Job).Waiting(drop.First, drop.Last); len(tasks) > 0 {
+			s.outcomes = append(s.outcomes, outcome{drop.Job, tasks, drop.Ending.State()})
+		}
+	}
+	s.Record(ledger.Change{Drop: drop})
 }
 
 func (s *Scheduler) jobChanged(job *model.Job) {
@@ -88,4 +113,5 @@ func (s *Scheduler) settle(j *job) {
 	}
 	s.untrack(j)
 	s.Record(ledger.Change{Finish: j.ID})
+	s.jobEnded(j.Job)
 }

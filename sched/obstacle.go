@@ -101,7 +101,7 @@ func (s *Scheduler) obstacleToJob(record *model.Job) (obstacle string) {
 	}
 	for i := 0; i < len(j.demands) && obstacle == ""; i++ {
 		switch d, ask := j.demands[i], &record.Asks[i]; {
-		case len(ask.Pending) == 0:
+		case len(ask.Pending) == 0 && (i > 0 || record.Tasks.Deferred == 0):
 		case record.Spec.Gang != nil:
 			j.gang = s.gangClassOf(record.Spec.Gang, d.class, j.demands[model.SlotAsk].class)
 			obstacle = s.obstacleTo(s.narrowedGang(j))

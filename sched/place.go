@@ -38,6 +38,8 @@ type placement struct {
 func (s *Scheduler) Place(limit int) {
 	s.refresh()
 	s.ringTimers()
+	s.passOn()
+	defer s.passOn() // an outcome must reach its dependents in the same batch, or a new leader would not know of it
 	if s.now-s.swept > span(s.policy.HalfLife)/256 {
 		s.sweep()
 	}
@@ -160,7 +162,7 @@ func (s *Scheduler) planNow(l *lane, own *hold) []placement {
 	if c.gang != nil {
 		plan = s.planGangNow(l, own)
 	} else if h := s.choose(l); h != nil {
-		plan = s.planOn(l, h)
+		plan = s.planOn(l, s.awayFromFailure(l, h))
 	}
 	if plan == nil {
 		s.open.remove(c.slot)
@@ -230,7 +232,7 @@ func (s *Scheduler) grant(p placement) {
 	default:
 		task = d.job.Asks[d.ask].Pending[0].First
 	}
-	tries := d.job.Tries[task]
+	tries := d.job.TriesOf(task)
 	if tries.Attempts++; d.ask == model.SlotAsk && d.job.gang != nil {
 		tries = s.grants[len(s.grants)-1].Tries
 	}

@@ -29,6 +29,7 @@ type world struct {
 	replica *ledger.Ledger
 	up      map[model.NodeID]bool
 	trace   []string
+	retried map[model.JobID]bool
 	told    map[model.JobID]*recollection
 }
 
@@ -64,8 +65,30 @@ func (w *world) newJob() *model.Job {
 		pick(w, "user=ann", "user=bob", "user=cy"), pick(w, "", "queue=a", "queue=b", "queue=c"), pick(w, "cpus=0.5", "cpus=1", "cpus=1", "cpus=3", "cpus=4"),
 		pick(w, "", "memory=2G"), w.rarely("gpu=0.5", "gpu=2", "licence=1", "licence=3"), pick(w, "", "tasks=1-3", "tasks=2-12:2%2"),
 		pick(w, "", "time=20s", "time=10m"), pick(w, "", "preemptible"), w.rarely("priority=1", "no-requeue"),
+		w.rarely("retries=1", "retries=3"), w.dependency(0), w.dependency(1),
 		w.rarely(`require=labels.disk == "ssd"`, "rank=memory", "near=n1", "rack=r1"),
 	})
+}
+
+// dependency names a recent job of odd or even id, so that two differ.
+func (w *world) dependency(parity int) string {
+	id := int(w.Ledger().LastJob)&^1 - 2*w.random.IntN(4) - parity
+	if id < 1 || w.random.IntN(4) > 0 {
+		return ""
+	}
+	return fmt.Sprint(pick(w, "after-ok", "after-fail", "after-any", "after-each", "after-each"), "=", id)
+}
+
+// follower returns a job that its predecessors' owner submits, with tasks that suit --after-each.
+func (w *world) follower(job *model.Job) *model.Job {
+	for _, dependency := range job.Spec.After {
+		if other := w.replica.Job(dependency.Job); other != nil {
+			if job.Owner = other.Owner; dependency.On == model.AfterEach && other.App == nil {
+				job.Spec.Array, job.Asks[0].Pending = other.Spec.Array, slices.Clone(other.AllTasks())
+			}
+		}
+	}
+	return job
 }
 
 func (w *world) newApp() *model.Job {
@@ -109,7 +132,7 @@ func (w *world) step() {
 			_, _ = w.Submit(w.newApp(), nil, nil)
 		}
 	case roll < 25:
-		_, _ = w.Submit(w.newJob(), []byte(pick(w, "", "one", "two")), []byte("A=1\x00")) // some are rightly refused
+		_, _ = w.Submit(w.follower(w.newJob()), []byte(pick(w, "", "one", "two")), []byte("A=1\x00")) // some are rightly refused
 	case roll < 70 && len(containers) > 0:
 		w.exit(pick(w, containers...), pick(w, append(slices.Repeat([]model.Cause{model.CauseExit}, 12), model.CauseNotStarted, model.CausePassedOver, model.CauseNodeDown)...))
 	case roll < 80:
@@ -126,6 +149,11 @@ func (w *world) step() {
 		w.KeeperEnded(host.ID, 0, model.CauseNodeLost)
 	case roll == 97 && len(l.Nodes) < 16:
 		w.addNode()
+	case roll == 99:
+		id := max(l.LastJob, 8) - model.JobID(w.random.IntN(8))
+		if w.Retry(id, func(job *model.Job) (ledger.Revivable, error) { return w.replica.Revivable(job, w.now) }) == nil {
+			w.retried[id] = true
+		}
 	case roll == 98:
 		pick(w, w.configure, w.commitAndTakeOver)()
 	}
@@ -161,8 +189,27 @@ func (w *world) commitAndTakeOver() {
 	must(0, w.replica.Snapshot().Write(&snapshot))
 	w.replica = must(ledger.Read(&snapshot))
 	w.Scheduler = sched.New(w.replica.WorkingCopy(), w.now)
+	w.Recall = w.recall
 	for _, host := range w.Ledger().Members() {
 		w.SetReachable(host.ID, w.up[host.ID])
+	}
+}
+
+func (w *world) recall(id model.JobID) *model.Job { return w.replica.Job(id) }
+
+// checkOrder holds a container that has just been granted to its job's dependencies, from the recorded results alone.
+func (w *world) checkOrder(c *model.Container) {
+	for _, dependency := range w.replica.Job(c.Job).Spec.After {
+		state := w.replica.Job(dependency.Job).State()
+		if dependency.On == model.AfterEach {
+			state = model.Pending
+			for result := range w.replica.History.Results(dependency.Job, c.Task, c.Task) {
+				state = result.Ending().State()
+			}
+		}
+		if !w.retried[dependency.Job] && (!state.Ended() || !dependency.On.IsMetBy(state)) {
+			w.t.Fatalf("task %d.%d starts with %s, which is %s", c.Job, c.Task, dependency, state)
+		}
 	}
 }
 
@@ -182,6 +229,11 @@ func (w *world) commit() {
 	must(0, model.Decode(model.Encode(&ledger.Batch{Sequence: w.replica.Sequence + 1, Changes: changes}), &batch))
 	if err := errors.Join(searchErr, w.replica.ApplyBatch(0, &batch), w.replica.Audit(), w.Audit(), w.checkNodes(), w.checkLimits()); err != nil {
 		w.t.Fatal(err)
+	}
+	for _, change := range batch.Changes {
+		if change.Grant != nil {
+			w.checkOrder(change.Grant)
+		}
 	}
 	if !reflect.DeepEqual(slices.Collect(w.replica.Containers.All()), slices.Collect(w.Ledger().Containers.All())) || w.replica.Jobs.Len() != w.Ledger().Jobs.Len() {
 		w.t.Fatal("the replica differs from the working copy")
@@ -301,12 +353,12 @@ func (w *world) healAndFinish() {
 		job := finished.Job()
 		ended := map[model.Task]bool{}
 		for result := range w.replica.History.Results(job.ID, 0, model.MaxTaskIndex) {
-			if ended[result.Task] || job.Spec.NoRequeue && result.Attempts > 1 {
+			if ended[result.Task] || job.Spec.NoRequeue && !w.retried[job.ID] && result.Attempts > 1 {
 				w.t.Fatalf("task %d.%d has two results, or ran again despite --no-requeue", job.ID, result.Task)
 			}
 			ended[result.Task] = true
 		}
-		if int64(len(ended))+job.Dropped.Count()+job.Stranded.Count() != job.Tasks.Total {
+		if int64(len(ended))+job.Dropped.Count()+job.Stranded.Count()+job.Skipped.Count() != job.Tasks.Total {
 			w.t.Fatalf("job %d has tasks without an end", job.ID)
 		}
 	}
@@ -314,7 +366,8 @@ func (w *world) healAndFinish() {
 
 func simulate(t *testing.T, seed uint64) []string {
 	w := &world{Scheduler: newScheduler(), t: t, random: rand.New(rand.NewPCG(seed, 0)), now: epoch, replica: ledger.New(), up: map[model.NodeID]bool{}}
-	w.told = map[model.JobID]*recollection{}
+	w.told, w.retried = map[model.JobID]*recollection{}, map[model.JobID]bool{}
+	w.Recall = w.recall
 	for range pick(w, 3, 5, 12) {
 		w.addNode()
 	}

@@ -169,6 +169,9 @@ func (s *scenario) event(verb string, args []string) {
 	case "submit":
 		_, err := s.Submit(parseJob(args), nil, nil)
 		s.refused(err)
+	case "retry":
+		s.Changes() // as if the job's end had been committed
+		s.refused(s.Retry(model.JobID(must(strconv.Atoi(args[0]))), func(job *model.Job) (ledger.Revivable, error) { return l.Revivable(job, s.now) }))
 	case "restore":
 		s.NewGeneration(1, model.Generation{})
 	case "takeover":
@@ -219,6 +222,7 @@ func (s *scenario) jobEvent(verb string, job *model.Job, tasks model.TaskSet, ar
 		s.Hold(job, "", false)
 	case verb == "edit":
 		edited, wanted := job.Clone(), parseJob(args)
+		wanted.Spec.Array = job.Spec.Array
 		edited.Spec, edited.Asks[0].Shape = wanted.Spec, wanted.Asks[0].Shape
 		err := s.CheckEdit(edited)
 		if s.refused(err); err == nil {

@@ -39,6 +39,12 @@ type Scheduler struct {
 	steadySince model.Time
 	// stirred has the applications whose masters may have news.
 	stirred []model.JobID
+	// outcomes are yet to be passed on to the jobs that depend on them.
+	outcomes []outcome
+	// finished has the jobs that ended since the last call of Changes, and those before it, whose batch may yet be committing.
+	finished [2][]*model.Job
+	// Recall returns a job from the committed history, which a working copy lacks.
+	Recall func(model.JobID) *model.Job
 	derived
 }
 
@@ -52,6 +58,7 @@ type derived struct {
 	// timers are due in order.
 	timers minHeap[*timer]
 
+	dependents
 	books
 	fleet
 	waitlist
@@ -64,7 +71,7 @@ type derived struct {
 
 // New takes over a ledger. No node is reachable until it has connected.
 func New(l *ledger.Ledger, now model.Time) *Scheduler {
-	s := &Scheduler{ledger: l, now: now, steadySince: now, links: map[model.NodeID]*link{}, habits: map[string]*habits{}}
+	s := &Scheduler{ledger: l, now: now, steadySince: now, links: map[model.NodeID]*link{}, habits: map[string]*habits{}, Recall: l.Job}
 	s.build(l.Past)
 	return s
 }
@@ -107,6 +114,8 @@ func (s *Scheduler) Ledger() *ledger.Ledger { return s.ledger }
 // Changes returns what was decided since the last call. It is good until the next decision.
 func (s *Scheduler) Changes() []ledger.Change {
 	changes := s.changes
+	clear(s.finished[1])
+	s.finished = [2][]*model.Job{s.finished[1][:0], s.finished[0]}
 	s.changes, s.grants, s.ends = changes[:0], s.grants[:0], s.ends[:0]
 	return changes
 }

@@ -87,8 +87,8 @@ func (s *Scheduler) CheckEdit(edited *model.Job) error {
 		return err
 	}
 	sameSize := slices.EqualFunc(job.Asks, edited.Asks, func(a, b model.Ask) bool { return a.SameSize(&b) })
-	if !sameSize || !reflect.DeepEqual(job.Spec.Gang, edited.Spec.Gang) || job.Spec.TimeLimit != edited.Spec.TimeLimit || job.Spec.QueueName() != edited.Spec.QueueName() || job.Spec.Preemptible && !edited.Spec.Preemptible {
-		return model.Errorf(model.Conflict, "it has running tasks, which keep their size, time limit and queue, and stay preemptible; `covey hold %d` lets them end first", job.ID)
+	if !sameSize || !reflect.DeepEqual(job.Spec.Gang, edited.Spec.Gang) || job.Spec.QueueName() != edited.Spec.QueueName() || job.Spec.Preemptible && !edited.Spec.Preemptible {
+		return model.Errorf(model.Conflict, "it has running tasks, which keep their size and queue, and stay preemptible; `covey hold %d` lets them end first", job.ID)
 	}
 	return nil
 }

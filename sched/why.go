@@ -48,6 +48,8 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		return Explanation{Reason: "none of its tasks waits"}
 	case j.Held != "":
 		return Explanation{Reason: DescribeHold(j.Job)}
+	case j.Tasks.Ready() == 0:
+		return Explanation{Reason: DescribeDeferral(j.Job), Start: j.nextResumption()}
 	case j.pause.place != 0:
 		return Explanation{Reason: "a task has ended, and is restarted after a pause", Start: j.pause.key}
 	case j.app != nil && j.app.stalled:

@@ -81,6 +81,8 @@ func parseOffer(name string, words []string) model.Offer {
 	return offer
 }
 
+var conditions = map[string]model.Condition{"after-ok": model.AfterOK, "after-fail": model.AfterFail, "after-any": model.AfterAny, "after-each": model.AfterEach}
+
 // parseJob reads asks separated by "+".
 func parseJob(words []string) *model.Job {
 	job := &model.Job{Owner: model.User{Name: "ann"}}
@@ -98,6 +100,13 @@ func parseJob(words []string) *model.Job {
 			*texts[key] = value
 		case key == "tasks":
 			ask.Pending, job.AtOnce, _ = model.ParseArray(value)
+			spec.Array = slices.Clone(ask.Pending)
+		case key == "retries":
+			spec.Retries = uint32(must(strconv.Atoi(value)))
+		case strings.HasPrefix(key, "after-"):
+			for id := range strings.SplitSeq(value, ",") {
+				spec.After = append(spec.After, model.Dependency{Job: model.JobID(must(strconv.Atoi(id))), On: conditions[key]})
+			}
 		case key == "time":
 			spec.TimeLimit = must(model.ParseDuration(value))
 		case key == "priority":

@@ -53,6 +53,14 @@ func (l *Ledger) Apply(change *Change) error {
 		return l.drop(change.Drop)
 	case change.Mark != nil:
 		return l.mark(change.Mark)
+	case change.Meet != nil:
+		return l.meet(change.Meet)
+	case change.Resume != nil:
+		return l.resume(change.Resume)
+	case change.Retry != nil:
+		return l.retry(change.Retry)
+	case change.Fetched != nil:
+		l.noteFetched(change.At, change.Fetched)
 	case change.Finish != 0:
 		return l.finish(change.At, change.Finish)
 	case change.Allocate != nil:
@@ -80,6 +88,7 @@ func (l *Ledger) Apply(change *Change) error {
 	case change.Prune != 0:
 		if l.History != nil {
 			l.History.forgetBefore(change.Prune)
+			l.History.forgetFilesBefore(change.Prune, &l.Cluster.Settings.Retention)
 		}
 	default:
 		return model.Errorf(model.NewerFormat, "the log holds a kind of change that this covey does not know; install a newer covey")
@@ -116,14 +125,18 @@ func (l *Ledger) submit(submit *Submit) error {
 	if job.ID <= l.LastJob {
 		return fmt.Errorf("job id %d was used before", job.ID)
 	}
+	l.LastJob = job.ID
+	l.add(submit)
+	return nil
+}
+
+func (l *Ledger) add(submit *Submit) {
 	for _, content := range submit.Blobs {
 		digest := model.DigestOf(content)
 		l.blobs[digest] = blob{content: content, users: l.blobs[digest].users}
 	}
-	l.LastJob = job.ID
-	l.Jobs.add(job.ID, job.Clone())
-	l.useBlobs(job, 1)
-	return nil
+	l.Jobs.add(submit.Job.ID, submit.Job.Clone())
+	l.useContent(submit.Job, 1)
 }
 
 func (l *Ledger) drop(drop *Drop) error {
@@ -132,17 +145,23 @@ func (l *Ledger) drop(drop *Drop) error {
 		return fmt.Errorf("job %d cannot drop tasks: it is not live", drop.Job)
 	}
 	into := &job.Stranded
-	if drop.Ending.State() == model.Cancelled {
+	if drop.Ending.Cause == model.CauseUnmet {
+		into = &job.Skipped
+	} else if drop.Ending.State() == model.Cancelled {
 		into = &job.Dropped
 		for task := range job.Gangs {
 			changeGang(job, task, func(run *model.GangRun) { run.Cancelled = run.Cancelled || task >= drop.First && task <= drop.Last })
 		}
 	}
-	for i := range job.OwnAsks() {
-		if dropped := job.Asks[i].Pending.Cut(drop.First, drop.Last); len(dropped) > 0 {
-			settle(job, dropped[0].First, dropped.Count(), drop.Ending)
-			into.Restore(dropped)
+	end := func(dropped model.TaskSet) {
+		if len(dropped) > 0 {
+			settle(job, dropped, drop.Ending)
+			into.Include(dropped, job.AllTasks())
 		}
+	}
+	end(undefer(job, drop.First, drop.Last))
+	for i := range job.OwnAsks() {
+		end(job.Asks[i].Pending.Cut(drop.First, drop.Last))
 	}
 	return nil
 }
@@ -182,8 +201,12 @@ func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	if job == nil || !job.IsOver() {
 		return fmt.Errorf("job %d cannot finish: it is not live, or has tasks left", id)
 	}
-	l.useBlobs(job, -1)
+	if l.History != nil && job.Tasks.Failed > 0 && job.App == nil {
+		l.History.keep(remainsOf(job, at), l.Blob)
+	}
+	l.useContent(job, -1)
 	l.Jobs.remove(id)
+	job.Awaited = model.Awaited{}
 	job.Ended, job.Tries, job.Granted, job.Gangs, job.Asks = at, nil, nil, nil, job.OwnAsks()
 	job.Spec.Script, job.Spec.Environment = "", ""
 	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history

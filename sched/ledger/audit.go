@@ -32,7 +32,10 @@ func (l *Ledger) auditHost(host *Host) error {
 }
 
 func (l *Ledger) auditJob(job *model.Job) error {
-	var pending int64
+	pending := job.Deferred.Count()
+	if pending != job.Tasks.Deferred || pending > int64(len(job.Backoff)) && job.Awaited.Count() == 0 {
+		return fmt.Errorf("job %d counts %d deferred tasks, and has %s, which wait for %+v", job.ID, job.Tasks.Deferred, job.Deferred, job.Awaited)
+	}
 	for _, ask := range job.Asks {
 		pending += ask.Pending.Count()
 	}
@@ -46,7 +49,7 @@ func (l *Ledger) auditJob(job *model.Job) error {
 		if job.Spec.Gang != nil && running[container.Task] {
 			continue
 		}
-		if running[container.Task] || job.Asks[container.Ask].Key == "" && job.Asks[container.Ask].Pending.Has(container.Task) {
+		if running[container.Task] || job.Deferred.Has(container.Task) || job.Asks[container.Ask].Key == "" && job.Asks[container.Ask].Pending.Has(container.Task) {
 			return fmt.Errorf("task %d.%d is in two places", job.ID, container.Task)
 		}
 		running[container.Task] = true

@@ -27,6 +27,11 @@ type Change struct {
 	Drop  *Drop
 	Edit  *Edit
 	Mark  *Mark
+	Meet  *Meet
+	// Resume ends a task's back-off.
+	Resume  *Resume
+	Retry   *Retry
+	Fetched *Fetched
 	// Finish moves a job with no task left into the history.
 	Finish model.JobID
 
@@ -58,18 +63,21 @@ type End struct {
 	Exit model.Exit
 	// Requeue, if set, makes the task pending again with this past. Otherwise Exit is its result.
 	Requeue *model.Tries
+	// NotBefore, unless zero, defers the requeued task.
+	NotBefore model.Time
 	// Decides is for a container of a gang, whose task goes on until a Disband. It makes this the gang's Ending.
 	Decides bool
 	// MasterOf is set if the container is the master of that task's gang.
 	MasterOf *model.Task `msgpack:"-"`
 }
 
-// Disband ends an attempt of a gang whose containers have all ended. Requeue is as in End.
+// Disband ends an attempt of a gang whose containers have all ended. Requeue and NotBefore are as in End.
 type Disband struct {
-	Job     model.JobID
-	Task    model.Task
-	Ending  model.Ending
-	Requeue *model.Tries
+	Job       model.JobID
+	Task      model.Task
+	Ending    model.Ending
+	Requeue   *model.Tries
+	NotBefore model.Time
 }
 
 // Drop ends a job's pending tasks from First to Last.

@@ -79,6 +79,9 @@ func (l *Ledger) end(at model.Time, end *End) error {
 		if job.Usage.Add(exit.Usage); hasLog {
 			job.Hosts[host.ID] = max(job.Hosts[host.ID], exit.LogEnd)
 		}
+		if exit.Scratch != "" {
+			put(&job.FilesOn, host.ID, true)
+		}
 	}
 	if exit.Ending.Cause == model.CausePassedOver {
 		put(&job.PassedOver, host.ID, exit.Ending.Detail)
@@ -89,14 +92,20 @@ func (l *Ledger) end(at model.Time, end *End) error {
 	if isGang {
 		leaveGang(job, container, end)
 	} else {
-		l.endAttempt(at, job, container, exit, end.Requeue)
+		l.endAttempt(at, job, container, exit, end.Requeue, end.NotBefore)
 	}
 	return nil
 }
 
-func (l *Ledger) endAttempt(at model.Time, job *model.Job, container *model.Container, exit *model.Exit, requeue *model.Tries) {
+func (l *Ledger) endAttempt(at model.Time, job *model.Job, container *model.Container, exit *model.Exit, requeue *model.Tries, notBefore model.Time) {
 	if job.Tasks.Running--; requeue != nil {
-		job.Asks[container.Ask].Pending.Restore(model.OneTask(container.Task))
+		if notBefore != 0 {
+			put(&job.Backoff, container.Task, notBefore)
+			postpone(job, model.OneTask(container.Task))
+			job.Backoffs++
+		} else {
+			job.Asks[container.Ask].Pending.Restore(model.OneTask(container.Task))
+		}
 		if requeue.Attempts > 0 {
 			put(&job.Tries, container.Task, *requeue)
 		}
@@ -112,22 +121,33 @@ func (l *Ledger) endAttempt(at model.Time, job *model.Job, container *model.Cont
 		return
 	}
 	inform(job, model.EventCompleted, container, exit.Ending)
-	settle(job, container.Task, 1, exit.Ending)
+	if exit.Ending.State() == model.Failed {
+		job.MostAttempts = max(job.MostAttempts, container.Tries.Attempts)
+	}
+	settle(job, model.TaskSet{{First: container.Task, Last: container.Task, Step: 1}}, exit.Ending)
 	if l.History != nil {
 		l.History.addResult(job.ID, resultOf(container, exit, at))
 		l.History.trim(l.Cluster.Settings.Retention)
 	}
 }
 
-// settle counts tasks that ended alike, of which lowest has the lowest index.
-func settle(job *model.Job, lowest model.Task, count int64, ending model.Ending) {
+// settle counts tasks that ended alike.
+func settle(job *model.Job, tasks model.TaskSet, ending model.Ending) {
+	lowest, count := tasks[0].First, tasks.Count()
+	list := func(in *model.TaskSet) {
+		if job.App == nil && len(*in) < model.MaxScattered {
+			in.Include(tasks, job.AllTasks())
+		}
+	}
 	switch ending.State() {
 	case model.Succeeded:
 		job.Tasks.Succeeded += count
 	case model.Cancelled:
 		job.Tasks.Cancelled += count
+		list(&job.CancelledTasks)
 	default:
 		job.Tasks.Failed += count
+		list(&job.FailedTasks)
 		if job.App == nil && (job.Failure == nil || lowest < job.Failure.Task) {
 			job.Failure = &model.TaskEnding{Task: lowest, Ending: ending}
 		}

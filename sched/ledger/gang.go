@@ -76,6 +76,6 @@ func (l *Ledger) disband(at model.Time, d *Disband) error {
 	if _, lost := job.LostOn[run.Master.Node]; lost && d.Requeue == nil && run.On == run.Master.Node {
 		job.LostOn[run.On] = true
 	}
-	l.endAttempt(at, job, &run.Master, &model.Exit{Ending: d.Ending, Usage: run.Usage, Scratch: run.Scratch}, d.Requeue)
+	l.endAttempt(at, job, &run.Master, &model.Exit{Ending: d.Ending, Usage: run.Usage, Scratch: run.Scratch}, d.Requeue, d.NotBefore)
 	return nil
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -83,14 +84,22 @@ type History struct {
 	stripped int
 	results  map[model.JobID][]block
 	count    int
+	retriable
+	// files outlives the rest for jobs that left some, so that those can still be fetched.
+	files map[model.JobID]Files
 }
 
 func newHistory() *History {
-	return &History{jobs: map[model.JobID]*Finished{}, results: map[model.JobID][]block{}}
+	return &History{
+		jobs: map[model.JobID]*Finished{}, results: map[model.JobID][]block{},
+		files: map[model.JobID]Files{}, remains: map[model.JobID]*remains{}, blobs: blobs{},
+	}
 }
 
 // Jobs returns the finished jobs in the order in which they ended. The caller must not change it.
 func (h *History) Jobs() []*Finished { return h.ended }
+
+func (h *History) find(id model.JobID) *Finished { return cmp.Or(h.jobs[id], h.files[id].Job) }
 
 // Results yields the kept results of a job's tasks from first to last, in the order in which they ended.
 func (h *History) Results(id model.JobID, first, last model.Task) iter.Seq[Result] {
@@ -114,6 +123,9 @@ func (h *History) addJob(job *model.Job) {
 	h.addFinished(&Finished{
 		ID: job.ID, Ended: job.Ended, Owner: job.Owner, Name: job.Spec.Name, State: job.State(), Encoded: slices.Clone(model.Encode(job)),
 	})
+	if len(job.FilesOn) > 0 {
+		h.files[job.ID] = Files{Job: h.jobs[job.ID]}
+	}
 	if blocks := h.results[job.ID]; len(blocks) > 0 {
 		blocks[len(blocks)-1].shedSpareRoom()
 	}
@@ -170,9 +182,10 @@ func (h *History) forgetOldest() {
 	for len(h.results[id]) > 0 {
 		h.dropBlock(id)
 	}
+	h.discard(id)
 	delete(h.jobs, id)
 	h.ended[0] = nil
-	h.ended, h.stripped = h.ended[1:], max(h.stripped-1, 0)
+	h.ended, h.stripped, h.bare = h.ended[1:], max(h.stripped-1, 0), max(h.bare-1, 0)
 }
 
 // dropBlock forgets a job's oldest results, and reports whether it had any.

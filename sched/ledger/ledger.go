@@ -20,7 +20,9 @@ type Ledger struct {
 	// History is nil in a working copy, which also keeps no track of where jobs have run and what they used.
 	History *History
 
-	blobs    map[model.Digest]blob
+	blobs blobs
+	// objects counts the live jobs that need each.
+	objects  map[model.Object]int
 	requests requests
 	spare    []*model.Container
 	byKey    map[model.Key]model.NodeID
@@ -49,18 +51,14 @@ type Host struct {
 	model.Node
 }
 
-type blob struct {
-	content []byte
-	users   int
-}
-
 // New returns an empty ledger that keeps history.
 func New() *Ledger {
 	return &Ledger{
 		Nodes:       map[model.NodeID]*Host{},
 		Credentials: map[model.Digest]model.Credential{},
 		History:     newHistory(),
-		blobs:       map[model.Digest]blob{},
+		blobs:       blobs{},
+		objects:     map[model.Object]int{},
 		requests:    requests{outcomes: map[RequestID]uint64{}},
 		byKey:       map[model.Key]model.NodeID{},
 	}
@@ -71,7 +69,7 @@ func (l *Ledger) WorkingCopy() *Ledger {
 	clone := New()
 	clone.History = nil
 	clone.Head = l.Head
-	clone.Credentials, clone.blobs = maps.Clone(l.Credentials), maps.Clone(l.blobs)
+	clone.Credentials, clone.blobs, clone.objects = maps.Clone(l.Credentials), maps.Clone(l.blobs), maps.Clone(l.objects)
 	clone.requests = requests{outcomes: maps.Clone(l.requests.outcomes), order: slices.Clone(l.requests.order)}
 	for _, host := range l.Nodes {
 		clone.indexNode(host.Node)
@@ -84,9 +82,6 @@ func (l *Ledger) WorkingCopy() *Ledger {
 	}
 	return clone
 }
-
-// Blob returns a live job's script or environment.
-func (l *Ledger) Blob(digest model.Digest) []byte { return l.blobs[digest].content }
 
 // NodeByKey returns the node with that key, even a removed one, or nil.
 func (l *Ledger) NodeByKey(key model.Key) *Host { return l.Nodes[l.byKey[key]] }
@@ -117,7 +112,7 @@ func (l *Ledger) Job(id model.JobID) *model.Job {
 	if job := l.Jobs.Get(id); job != nil || l.History == nil {
 		return job
 	}
-	if finished := l.History.jobs[id]; finished != nil {
+	if finished := l.History.find(id); finished != nil {
 		return finished.Job()
 	}
 	return nil
@@ -181,16 +176,4 @@ func (l *Ledger) indexContainer(container model.Container, job *model.Job, host 
 	l.Containers.add(container.ID, stored)
 	host.Room.Book(job.Asks[container.Ask].Shape, container.Devices)
 	host.containers, job.Granted = append(host.containers, container.ID), append(job.Granted, container.ID)
-}
-
-// useBlobs adds delta users to each of the job's blobs, and forgets those that nobody uses.
-func (l *Ledger) useBlobs(job *model.Job, delta int) {
-	for _, digest := range []model.Digest{job.Spec.Script, job.Spec.Environment} {
-		entry := l.blobs[digest]
-		if entry.users += delta; entry.users > 0 && digest != "" {
-			l.blobs[digest] = entry
-		} else {
-			delete(l.blobs, digest)
-		}
-	}
 }

@@ -2,9 +2,11 @@ package ledger
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
@@ -23,7 +25,11 @@ type record struct {
 	Finished   []*Finished
 	ResultsOf  model.JobID
 	Results    *block
-	End        bool
+	// RemainsBlob comes before the Remains that use it.
+	RemainsBlob []byte
+	Remains     *remains
+	Files       *Files
+	End         bool
 }
 
 // Snapshot is a ledger at one moment. It can be written while the ledger moves on.
@@ -31,6 +37,8 @@ type Snapshot struct {
 	live     *Ledger
 	finished []*Finished
 	results  map[model.JobID][]block
+	retriable
+	files map[model.JobID]Files
 }
 
 // Snapshot captures the ledger, which must keep history.
@@ -39,7 +47,11 @@ func (l *Ledger) Snapshot() *Snapshot {
 	for id, blocks := range l.History.results {
 		results[id] = slices.Clone(blocks)
 	}
-	return &Snapshot{live: l.WorkingCopy(), finished: slices.Clone(l.History.ended), results: results}
+	h := l.History
+	return &Snapshot{
+		live: l.WorkingCopy(), finished: slices.Clone(h.ended), results: results,
+		remains: maps.Clone(h.remains), blobs: maps.Clone(h.blobs), files: maps.Clone(h.files),
+	}
 }
 
 // Write encodes the snapshot.
@@ -75,8 +87,22 @@ func (s *Snapshot) Write(w io.Writer) error {
 		}
 		write(record{Requests: chunk})
 	}
-	for jobs := range slices.Chunk(s.finished, 16) {
-		write(record{Finished: jobs})
+	for rest := s.finished; len(rest) > 0; {
+		count := 0
+		for size := 0; count < len(rest) && size < 64<<10; count++ {
+			size += len(rest[count].Encoded)
+		}
+		write(record{Finished: rest[:count]})
+		rest = rest[count:]
+	}
+	for _, b := range s.blobs {
+		write(record{RemainsBlob: b.content})
+	}
+	for _, r := range s.remains {
+		write(record{Remains: r})
+	}
+	for _, files := range s.files {
+		write(record{Files: &files})
 	}
 	for id, blocks := range s.results {
 		for i := range blocks {
@@ -126,7 +152,7 @@ func (l *Ledger) load(r *record) error {
 		l.blobs[model.DigestOf(r.Blob)] = blob{content: r.Blob}
 	case r.Job != nil && l.Jobs.Get(r.Job.ID) == nil:
 		l.Jobs.add(r.Job.ID, r.Job)
-		l.useBlobs(r.Job, 1)
+		l.useContent(r.Job, 1)
 	case r.Container != nil && l.Jobs.Get(r.Container.Job) != nil && l.Nodes[r.Container.Node] != nil:
 		l.indexContainer(*r.Container, l.Jobs.Get(r.Container.Job), l.Nodes[r.Container.Node])
 	case r.Requests != nil:
@@ -137,6 +163,13 @@ func (l *Ledger) load(r *record) error {
 		for _, job := range r.Finished {
 			l.History.addFinished(job)
 		}
+	case r.RemainsBlob != nil:
+		l.History.blobs[model.DigestOf(r.RemainsBlob)] = blob{content: r.RemainsBlob}
+	case r.Remains != nil:
+		l.History.hold(r.Remains)
+	case r.Files != nil && r.Files.Job != nil:
+		r.Files.Job = cmp.Or(l.History.jobs[r.Files.Job.ID], r.Files.Job)
+		l.History.files[r.Files.Job.ID] = *r.Files
 	case r.Results != nil:
 		l.History.results[r.ResultsOf] = append(l.History.results[r.ResultsOf], *r.Results)
 		l.History.count += r.Results.Count

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Settings are what `covey apply` changes.
 type Settings struct {
@@ -29,7 +32,17 @@ type Retention struct {
 	Jobs    int
 	Tasks   int
 	Logs    time.Duration
+	// Inputs is how long those of a failed job wait for a retry, and Fetched how long results stay once they are. Zero is a day.
+	Inputs, Fetched time.Duration
+	// Unfetched, unless zero, is how long other results stay.
+	Unfetched time.Duration
 }
+
+// ForInputs returns Inputs or its default.
+func (r *Retention) ForInputs() time.Duration { return cmp.Or(r.Inputs, day) }
+
+// ForFetched returns Fetched or its default.
+func (r *Retention) ForFetched() time.Duration { return cmp.Or(r.Fetched, day) }
 
 // DefaultSettings are those of a new cluster.
 func DefaultSettings() Settings {

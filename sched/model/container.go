@@ -61,12 +61,14 @@ const (
 	CauseExpired
 	// CauseSilent ends an application whose master is outside the cluster.
 	CauseSilent
+	// CauseUnmet: it never started, since a job that it was to follow ended otherwise.
+	CauseUnmet
 )
 
 var causeNames = [...]string{
 	"unknown", "exit code", "signal", "out of memory", "time limit", "command not found", "cannot start", "cancelled",
 	"log limit", "process limit", "node lost", "node stopped", "no suitable node", "not started", "preempted",
-	"released", "expired", "its master was silent",
+	"released", "expired", "its master was silent", "dependency not met",
 }
 
 func (c Cause) String() string {

@@ -57,6 +57,13 @@ type Spec struct {
 	Require, Rank string
 	// Gang is nil unless the job is parallel.
 	Gang *Gang
+	// After names each job at most once.
+	After []Dependency
+	// Retries is how often a task that fails by itself is run again.
+	Retries uint32
+	Inputs  []Input
+	// Lines, if set, is text of which task N gets line N.
+	Lines Object
 }
 
 // QueueName returns the job's queue.
@@ -127,15 +134,23 @@ type Tries struct {
 	Attempts uint32
 	// Losses counts those that were lost with their node.
 	Losses uint32
-	// Failures counts those after which a master was restarted.
+	// Failures counts those that failed by themselves, the last of them on FailedOn.
 	Failures uint32
+	FailedOn NodeID
 }
 
 // Counts sums a job's tasks up.
-type Counts struct{ Total, Running, Succeeded, Failed, Cancelled int64 }
+type Counts struct {
+	Total, Running, Succeeded, Failed, Cancelled int64
+	// Deferred is the part of the pending ones that may not start yet.
+	Deferred int64
+}
 
 // Pending returns the number of tasks that wait for a container.
 func (c Counts) Pending() int64 { return c.Total - c.Running - c.Succeeded - c.Failed - c.Cancelled }
+
+// Ready returns the number of pending tasks that may start.
+func (c Counts) Ready() int64 { return c.Pending() - c.Deferred }
 
 // TaskEnding is how one task ended.
 type TaskEnding struct {
@@ -172,14 +187,25 @@ type Job struct {
 	Cancelled bool
 	// Failure is that of the lowest failed task.
 	Failure *TaskEnding
-	// Tasks that end while pending have no result: Dropped ones were cancelled, and Stranded ones failed.
-	Dropped, Stranded TaskSet
-	// Requeues counts the attempts that were given up to run again, and Preemptions the evicted ones among them.
-	Requeues, Preemptions int64
+	// Tasks that end while pending have no result: Dropped ones were cancelled, Stranded ones had no node, and Skipped ones a dependency that was not met.
+	Dropped, Stranded, Skipped TaskSet
+	// FailedTasks and CancelledTasks have all that ended so, unless they are too scattered to list. The counts tell.
+	FailedTasks, CancelledTasks TaskSet
+	// Deferred tasks are pending but in no ask. They wait for what is Awaited, or until their time in Backoff.
+	Deferred TaskSet
+	Awaited  Awaited
+	Backoff  map[Task]Time
+	// Retried tasks count their attempts on from PastAttempts, which was MostAttempts, the most of any failed task, when they were put back.
+	Retried                    TaskSet
+	PastAttempts, MostAttempts uint32
+	// Requeues counts the attempts that were given up to run again, Preemptions the evicted ones among them, and Backoffs the failed ones.
+	Requeues, Preemptions, Backoffs int64
 	// Hosts has every node that was granted a task, with the known length of the job's log there.
 	Hosts map[NodeID]int64
 	// LostOn has the nodes that lost an attempt, whose output has no known length: true if one was a task's last.
 	LostOn map[NodeID]bool
+	// FilesOn has the nodes on which tasks left files in their scratch folders.
+	FilesOn map[NodeID]bool
 	// Gangs has the tasks that run as one, and Layout the nodes of the latest, the master's first.
 	Gangs  map[Task]GangRun
 	Layout []Share
@@ -202,11 +228,32 @@ func (j *Job) Clone() *Job {
 		storage = append(storage, ask.Pending...)
 		clone.Asks[i].Pending, storage = storage, nil
 	}
-	clone.Dropped, clone.Stranded = slices.Clone(j.Dropped), slices.Clone(j.Stranded)
+	for _, set := range [...]*TaskSet{&clone.Dropped, &clone.Stranded, &clone.Skipped, &clone.FailedTasks, &clone.CancelledTasks, &clone.Deferred, &clone.Retried} {
+		*set = slices.Clone(*set)
+	}
+	clone.Awaited, clone.Backoff, clone.FilesOn = j.Awaited.clone(), maps.Clone(j.Backoff), maps.Clone(j.FilesOn)
 	clone.Tries, clone.PassedOver = maps.Clone(j.Tries), maps.Clone(j.PassedOver)
 	clone.Hosts, clone.LostOn = maps.Clone(j.Hosts), maps.Clone(j.LostOn)
 	clone.Gangs, clone.Layout = maps.Clone(j.Gangs), slices.Clone(j.Layout)
 	return clone
+}
+
+// TriesOf returns the past of a pending task.
+func (j *Job) TriesOf(task Task) Tries {
+	tries, requeued := j.Tries[task]
+	if !requeued && j.Retried != nil && j.Retried.Has(task) {
+		tries.Attempts = j.PastAttempts
+	}
+	return tries
+}
+
+// Waiting returns the job's own tasks from first to last that are pending, in no order.
+func (j *Job) Waiting(first, last Task) TaskSet {
+	waiting := j.Deferred.Within(first, last)
+	for _, ask := range j.OwnAsks() {
+		waiting = append(waiting, ask.Pending.Within(first, last)...)
+	}
+	return waiting
 }
 
 // IsGang looks at the asks first, which spares the scheduler a fetch from memory for most jobs.

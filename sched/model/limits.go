@@ -32,6 +32,16 @@ const (
 	MaxSlots      = 1024
 	MaxGangSlots  = 100_000
 
+	MaxRetries      = 1000
+	MaxDependencies = 100_000
+	// MaxFollowed bounds the jobs that one follows task by task, and MaxFollowingTasks its own tasks.
+	MaxFollowed       = 100
+	MaxFollowingTasks = 1_000_000
+	// MaxScattered bounds the ranges in which a job lists its failed tasks.
+	MaxScattered = 250_000
+	MaxInputs    = 1000
+	MaxLines     = 10_000_000
+
 	// MaxKeys and MaxAskBytes bound the asks of one application, and MaxNews one answer to its master.
 	MaxKeys     = 100_000
 	MaxAskBytes = 32 * MiB

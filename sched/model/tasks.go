@@ -102,6 +102,43 @@ func (s *TaskSet) Restore(ranges TaskSet) {
 	}
 }
 
+// Include is Restore for ranges that were cut from all. It joins neighbours, so that tasks which come one by one take little room.
+func (s *TaskSet) Include(ranges, all TaskSet) {
+	for _, r := range ranges {
+		home, from := all[all.reaching(r.First)], s.reaching(r.First)
+		to, set := from, *s
+		if r.Step = home.Step; from > 0 && r.First > home.First && set[from-1].Last == r.First-r.Step {
+			from, r.First = from-1, set[from-1].First
+		}
+		if to < len(set) && r.Last < home.Last && set[to].First == r.Last+r.Step {
+			to, r.Last = to+1, set[to].Last
+		}
+		*s = slices.Replace(set, from, to, r)
+	}
+}
+
+// Inside returns the members that lie within any of the ranges, whatever the steps of those.
+func (s TaskSet) Inside(ranges TaskSet) (members TaskSet) {
+	for _, r := range ranges {
+		members = append(members, s.Within(r.First, r.Last)...)
+	}
+	return members
+}
+
+// Covers reports whether every member of other is one of s.
+func (s TaskSet) Covers(other TaskSet) bool {
+	var covered int64
+	for _, r := range s {
+		for _, piece := range other.Within(r.First, r.Last) {
+			if (piece.First-r.First)%r.Step != 0 || piece.First != piece.Last && piece.Step%r.Step != 0 {
+				return false
+			}
+			covered += TaskSet{piece}.Count()
+		}
+	}
+	return covered == other.Count()
+}
+
 func (s TaskSet) String() string {
 	parts := make([]string, len(s))
 	for i, r := range s {

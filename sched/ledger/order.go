@@ -1,0 +1,104 @@
+package ledger
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/covey-sched/covey/sched/model"
+)
+
+// Meet ends a job's wait for another, or for that one's Task if it follows it task by task.
+type Meet struct {
+	Job, On model.JobID
+	Task    model.Task
+}
+
+// Resume lets a task start whose back-off is over.
+type Resume struct {
+	Job  model.JobID
+	Task model.Task
+}
+
+// Defer sets aside those of a job's pending tasks that wait for what it awaits. Before a Submit it may be called from outside.
+func Defer(job *model.Job, tasks model.TaskSet) {
+	if len(job.Awaited.Jobs) > 0 {
+		move(job, tasks)
+	}
+	for _, awaited := range job.Awaited.Tasks {
+		move(job, awaited)
+	}
+}
+
+func move(job *model.Job, spans model.TaskSet) {
+	for _, span := range spans {
+		postpone(job, job.Asks[0].Pending.Cut(span.First, span.Last))
+	}
+}
+
+func postpone(job *model.Job, tasks model.TaskSet) {
+	job.Deferred.Include(tasks, job.AllTasks())
+	job.Tasks.Deferred += tasks.Count()
+}
+
+// undefer returns the deferred tasks from first to last, which then wait for nothing and are in no set.
+func undefer(job *model.Job, first, last model.Task) model.TaskSet {
+	tasks := job.Deferred.Cut(first, last)
+	if job.Tasks.Deferred -= tasks.Count(); len(tasks) == 0 {
+		return nil
+	}
+	for on := range job.Awaited.Tasks {
+		stopAwaiting(job, on, first, last)
+	}
+	if delete(job.Backoff, first); first != last {
+		maps.DeleteFunc(job.Backoff, func(task model.Task, _ model.Time) bool { return task >= first && task <= last })
+	}
+	return tasks
+}
+
+func stopAwaiting(job *model.Job, on model.JobID, first, last model.Task) {
+	awaited := job.Awaited.Tasks[on]
+	if awaited.Cut(first, last); len(awaited) > 0 {
+		job.Awaited.Tasks[on] = awaited
+	} else {
+		delete(job.Awaited.Tasks, on)
+	}
+}
+
+func letStart(job *model.Job, first, last model.Task) {
+	job.Asks[0].Pending.Include(undefer(job, first, last), job.AllTasks())
+}
+
+func (l *Ledger) meet(meet *Meet) error {
+	job := l.Jobs.Get(meet.Job)
+	if job == nil {
+		return fmt.Errorf("job %d awaits nothing: it is not live", meet.Job)
+	}
+	if _, whole := job.Awaited.Jobs[meet.On]; whole {
+		if delete(job.Awaited.Jobs, meet.On); len(job.Awaited.Jobs) == 0 { // so no task has started, and none backs off
+			job.Asks[0].Pending, job.Deferred, job.Tasks.Deferred = job.Deferred, nil, 0
+			Defer(job, nil)
+		}
+		return nil
+	}
+	if !job.Awaited.Tasks[meet.On].Has(meet.Task) {
+		return fmt.Errorf("job %d does not await task %d.%d", job.ID, meet.On, meet.Task)
+	}
+	stopAwaiting(job, meet.On, meet.Task, meet.Task)
+	waits := len(job.Awaited.Jobs) > 0
+	for _, awaited := range job.Awaited.Tasks {
+		waits = waits || awaited.Has(meet.Task)
+	}
+	if !waits {
+		letStart(job, meet.Task, meet.Task)
+	}
+	return nil
+}
+
+func (l *Ledger) resume(resume *Resume) error {
+	job := l.Jobs.Get(resume.Job)
+	if job == nil || job.Backoff[resume.Task] == 0 {
+		return fmt.Errorf("task %d.%d does not back off", resume.Job, resume.Task)
+	}
+	letStart(job, resume.Task, resume.Task)
+	return nil
+}
