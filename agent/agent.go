@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/covey-sched/covey/agent/bootclock"
@@ -25,6 +26,8 @@ type Config struct {
 	Memory     model.Bytes
 	MultiUser  bool
 	Logger     *slog.Logger
+	// Fetch returns once the node has a copy. It fails with NotFound if there is none anywhere, and with Unavailable if another try may help.
+	Fetch func(context.Context, model.Object) error
 }
 
 // Agent hosts containers through the keeper.
@@ -35,6 +38,8 @@ type Agent struct {
 	workers sync.WaitGroup
 	logs    watch.Jobs
 	reader  tasklog.Reader
+	// keeperIsOld says that it has outlived an upgrade, and would ignore what it does not know of a job.
+	keeperIsOld atomic.Bool
 
 	mu sync.Mutex
 	// keeper is nil between incarnations, and then absence says why.
@@ -75,7 +80,7 @@ func Start(config Config) (*Agent, error) {
 // keep listens to the keeper, and replaces it when it dies.
 func (a *Agent) keep(ctx context.Context, keeper *keeperProcess) {
 	for {
-		err := a.listen(keeper)
+		err := a.listen(ctx, keeper)
 		for keeper = nil; keeper == nil; {
 			if parting := a.setKeeper(nil, err); parting {
 				return
@@ -103,7 +108,7 @@ func (a *Agent) setKeeper(keeper *keeperProcess, absence error) (parting bool) {
 	return a.parting
 }
 
-func (a *Agent) listen(keeper *keeperProcess) error {
+func (a *Agent) listen(ctx context.Context, keeper *keeperProcess) error {
 	defer keeper.Close()
 	for {
 		report, err := keeper.Receive(0)
@@ -112,6 +117,12 @@ func (a *Agent) listen(keeper *keeperProcess) error {
 		}
 		if report.Version > wire.Version {
 			return errors.New("the keeper is of a newer release; run `covey down` with that release")
+		}
+		if report.Stage != nil {
+			go a.stage(ctx, keeper, report.Stage)
+		}
+		if report.Version != 0 {
+			a.keeperIsOld.Store(report.Version < wire.Version)
 		}
 		if report.Logged != 0 {
 			a.logs.Wake(report.Logged)

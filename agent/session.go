@@ -98,14 +98,22 @@ func (s *Session) Order(orders *wire.Orders) {
 func (a *Agent) localize(job *wire.Job) {
 	job.Node, job.Rack, job.Socket = a.config.Node, a.config.Rack, a.config.Socket
 	job.Program, _ = os.Executable()
-	if !a.config.MultiUser {
-		job.Account = account.Own()
-		return
-	}
 	var err error
-	if job.Account, err = account.ByName(job.Owner.Name); err != nil {
+	if job.Account, err = a.accountOf(job.Owner); err != nil {
 		job.Unsuitable = err.Error()
-	} else if job.Account.UID != job.Owner.UID {
-		job.Unsuitable = fmt.Sprintf("the account %q has uid %d, not %d", job.Owner.Name, job.Account.UID, job.Owner.UID)
+	} else if a.keeperIsOld.Load() && (job.NeedsStaging() || job.Spec.Gang != nil) {
+		job.Unsuitable = "the node's keeper is of an earlier release, until `covey down` and `covey up`"
 	}
+}
+
+// accountOf returns whom a user's jobs run as here.
+func (a *Agent) accountOf(owner model.User) (account.Account, error) {
+	if !a.config.MultiUser {
+		return account.Own(), nil
+	}
+	found, err := account.ByName(owner.Name)
+	if err == nil && found.UID != owner.UID {
+		err = fmt.Errorf("the account %q has uid %d, not %d", owner.Name, found.UID, owner.UID)
+	}
+	return found, err
 }

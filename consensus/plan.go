@@ -23,6 +23,8 @@ type Candidate struct {
 	ID      ID
 	Rack    string
 	Fitness Fitness
+	// Lacking keeps it from being given a vote, since it has yet to copy something that is kept outside the log.
+	Lacking bool
 }
 
 // server is a member of Raft's configuration. A current one is answering and caught up.
@@ -77,7 +79,10 @@ func nextStep(leader ID, servers []server, candidates []Candidate) step {
 		}
 	}
 	// Nothing moves until all newcomers are ready, so that the steps follow each other at once.
-	if slices.ContainsFunc(joining, isBehind) {
+	isLacking := func(s server) bool {
+		return slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Lacking && c.Member == s.id.Member() })
+	}
+	if slices.ContainsFunc(joining, isBehind) || slices.ContainsFunc(joining, isLacking) {
 		return step{action: wait}
 	}
 	// A dead voter goes before its successor votes: two of three is safer than three of four.

@@ -77,7 +77,7 @@ func TestTheSecondOfTwoIsKeptCaughtUp(t *testing.T) {
 
 func TestNothingMovesWhileInDoubt(t *testing.T) {
 	servers := []server{{idOf(1), true, true}, {idOf(2), true, true}, {idOf(3), true, false}, {idOf(4), false, false}}
-	candidates := []Candidate{{1, idOf(1), "", Fit}, {2, idOf(2), "", Fit}, {3, "", "", Unfit}, {4, idOf(4), "", Fit}}
+	candidates := []Candidate{{1, idOf(1), "", Fit, false}, {2, idOf(2), "", Fit, false}, {3, "", "", Unfit, false}, {4, idOf(4), "", Fit, false}}
 	if next := nextStep(idOf(1), servers, candidates); next.action != wait {
 		t.Errorf("with the successor behind: %+v", next)
 	}
@@ -85,11 +85,15 @@ func TestNothingMovesWhileInDoubt(t *testing.T) {
 	if next := nextStep(idOf(1), servers, candidates); next.action != wait {
 		t.Errorf("with a voter that may be restarting: %+v", next)
 	}
+	candidates[2].Fitness, candidates[3].Lacking = Unfit, true
+	if next := nextStep(idOf(1), servers, candidates); next.action != wait {
+		t.Errorf("with a successor that lacks what is kept beside the log: %+v", next)
+	}
 }
 
 func TestARemovedVoterGoesFirst(t *testing.T) {
 	servers := []server{{idOf(1), true, true}, {idOf(2), true, true}, {idOf(3), true, true}}
-	if next := nextStep(idOf(1), servers, []Candidate{{1, idOf(1), "", Fit}, {2, idOf(2), "", Fit}}); next != (step{remove, idOf(3)}) {
+	if next := nextStep(idOf(1), servers, []Candidate{{1, idOf(1), "", Fit, false}, {2, idOf(2), "", Fit, false}}); next != (step{remove, idOf(3)}) {
 		t.Errorf("got %+v", next)
 	}
 }

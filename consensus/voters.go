@@ -37,6 +37,15 @@ func (l *Log) Voters() []Member {
 	return members
 }
 
+// Holders returns the members that hold the log, with true for those that vote.
+func (l *Log) Holders() map[Member]bool {
+	holders := map[Member]bool{}
+	for _, s := range l.servers() {
+		holders[s.id.Member()] = holders[s.id.Member()] || s.votes
+	}
+	return holders
+}
+
 // Tend takes one step towards the right set of voters. Only the leader calls it,
 // with every member of the cluster. It reports whether nothing is left to do.
 func (l *Log) Tend(candidates []Candidate) (settled bool, err error) {

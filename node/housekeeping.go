@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/covey-sched/covey/agent"
@@ -22,8 +23,8 @@ func (n *node) keepHouse(ctx context.Context) {
 		n.memberMu.Lock()
 		_ = n.member.save() // writes only what a full disk has kept from being stored, which was reported then
 		n.memberMu.Unlock()
-		if err := n.pruneLogs(ctx); err != nil && ctx.Err() == nil {
-			n.config.Logger.Warn("pruning logs", "error", err)
+		if err := errors.Join(n.pruneLogs(ctx), n.server.PruneObjects(ctx), n.server.TendResults(ctx)); err != nil && ctx.Err() == nil {
+			n.config.Logger.Warn("pruning logs, inputs and results", "error", err)
 		}
 		select {
 		case <-time.After(min(max(housekeepingEvery, 100*time.Since(began)), 10*time.Minute)):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -23,6 +24,7 @@ import (
 	"github.com/covey-sched/covey/node/sensor"
 	"github.com/covey-sched/covey/node/server"
 	"github.com/covey-sched/covey/node/service"
+	"github.com/covey-sched/covey/node/store"
 	"github.com/covey-sched/covey/node/trust"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -50,6 +52,7 @@ type node struct {
 	replica    *replica.Replica
 	log        *consensus.Log
 	agent      *agent.Agent
+	store      *store.Store
 	tracker    *link.Tracker
 	server     *server.Server
 	office     office
@@ -203,7 +206,16 @@ func (n *node) startServing() error {
 	if err != nil {
 		return err
 	}
+	serving := make(chan struct{}) // a keeper that is found may ask for objects at once
+	read := func(ctx context.Context, from model.NodeID, object model.Object, offset model.Bytes) (io.ReadCloser, error) {
+		<-serving
+		return n.server.ReadObject(ctx, from, object, offset)
+	}
+	if n.store, err = store.Open(n.running, n.folder.Path, store.Peers{Self: n.id, Book: n.book, Read: read, Logger: n.config.Logger}); err != nil {
+		return errors.Join(err, socket.Close())
+	}
 	n.agent, err = agent.Start(agent.Config{
+		Fetch:   func(ctx context.Context, object model.Object) error { return n.store.Ensure(ctx, object, 0) },
 		DataDir: n.folder.Path, Socket: api.Socket(n.folder.Path), Node: n.offer.Name, Rack: n.offer.Rack, Memory: n.offer.Capacity.Memory,
 		MultiUser: n.book.Current().MultiUser, Logger: n.config.Logger,
 	})
@@ -211,8 +223,9 @@ func (n *node) startServing() error {
 		return errors.Join(err, socket.Close())
 	}
 	n.server = server.Start(server.Config{
-		Self: n.id, Node: n, Agent: n.agent, Book: n.book, Tracker: n.tracker, Port: n.port, Logger: n.config.Logger,
+		Self: n.id, Node: n, Agent: n.agent, Store: n.store, Book: n.book, Tracker: n.tracker, Port: n.port, Logger: n.config.Logger,
 	}, socket)
+	close(serving)
 	go n.port.Serve(map[port.Protocol]func(*port.Conn){
 		port.Raft:      func(conn *port.Conn) { n.log.Serve(conn) },
 		port.Gossip:    func(conn *port.Conn) { n.gossip.Serve(conn) },

@@ -74,7 +74,7 @@ func (n *node) serveTerm(ctx context.Context, deposed <-chan struct{}) {
 		case <-ctx.Done():
 		}
 	}()
-	term, err := leader.TakeOver(ctx, leader.Config{Self: n.id, Log: n.log, Replica: n.replica, Book: n.book, Logger: n.config.Logger})
+	term, err := leader.TakeOver(ctx, leader.Config{Stock: n.server.Stock, Self: n.id, Log: n.log, Replica: n.replica, Book: n.book, Logger: n.config.Logger})
 	if err != nil {
 		n.config.Logger.Debug("the takeover failed", "error", err)
 		return

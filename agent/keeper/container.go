@@ -31,6 +31,10 @@ type container struct {
 	stops  chan model.Ending
 	output output
 	tmpDir string
+	// staging is nil unless the job needs it.
+	staging  *staging
+	line     string
+	unpacked []unpacked
 	// waited is how long it was empty.
 	waited time.Duration
 	// gate is nil unless it waits for its gang. ready, under the keeper's lock, says that its gang need not wait for it.
@@ -113,7 +117,13 @@ func (c *container) begin() error {
 	if err := checkDisk(c.keeper.dir); err != nil {
 		return err
 	}
+	if err := c.stage(); err != nil {
+		return err
+	}
 	workdir, err := c.makeFolders()
+	if err == nil {
+		err = c.unpackInputs()
+	}
 	if err != nil {
 		return err
 	}
@@ -248,7 +258,7 @@ func (c *container) awaitDeath() (why model.Ending, first death) {
 		}
 		if _, broken := c.measure(); broken != model.CauseUnknown {
 			c.kill(model.Ending{Cause: broken})
-		} else if limit := c.job.Spec.TimeLimit; limit > 0 && !c.isFollower() && opening == nil && c.leasedTime()-started >= limit {
+		} else if limit := time.Duration(c.job.timeLimit.Load()); limit > 0 && !c.isFollower() && opening == nil && c.leasedTime()-started >= limit {
 			c.stop(model.Ending{Cause: model.CauseTimeLimit, Detail: "of " + model.FormatDuration(limit)})
 		}
 	}

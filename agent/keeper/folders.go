@@ -26,7 +26,7 @@ func (c *container) scriptPath() string {
 // scratchDir is the same for each attempt on a node, so a task that is run again finds its files.
 func (c *container) scratchDir() string {
 	name := tasklog.Name(c.Job, c.job.Submitted) + "." + strconv.FormatInt(int64(c.Task), 10)
-	return filepath.Join(scratchDir(c.keeper.dir), name)
+	return filepath.Join(wire.ScratchDir(c.keeper.dir), name)
 }
 
 // makeFolders makes what the keeper provides, and returns the folder to run in.
@@ -62,8 +62,9 @@ func (c *container) removeFolders() (scratch string) {
 		_ = wire.WithStewardSocket(c.keeper.dir, c.Token, os.Remove) // it may never have been made
 	}
 	if c.job.Script != nil {
-		removeTree(c.scriptPath())
+		RemoveTree(c.scriptPath())
 	}
+	c.removeInputs()
 	c.keeper.tmpDirs.put(c.tmpDir, &c.job.Account)
 	if c.job.Spec.Workdir == "" && errors.Is(syscall.Rmdir(c.scratchDir()), fs.ErrExist) {
 		return c.scratchDir()
@@ -71,7 +72,8 @@ func (c *container) removeFolders() (scratch string) {
 	return ""
 }
 
-func removeTree(path string) {
+// RemoveTree removes what a task has left, however it set the modes.
+func RemoveTree(path string) {
 	if syscall.Rmdir(path) == nil || os.RemoveAll(path) == nil {
 		return
 	}

@@ -66,7 +66,7 @@ func checkDisk(dir string) error {
 func (k *keeper) rehearse() error {
 	k.tmpDirs.discard()
 	probe := filepath.Join(workDir(k.dir), "probe")
-	defer removeTree(probe)
+	defer RemoveTree(probe)
 	if err := os.Mkdir(probe, 0o700); err != nil {
 		return err
 	}

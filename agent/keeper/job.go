@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/covey-sched/covey/agent/wire"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -18,10 +21,12 @@ type job struct {
 	*wire.Job
 	environment []string
 	path        string
+	// timeLimit can change while containers run, and replaces that of the Spec.
+	timeLimit *atomic.Int64
 }
 
 // perContainer are the variables that container.environment sets, besides COVEY_RESOURCE_*.
-var perContainer = []string{"COVEY_TASK", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_NODE_ADDR", "COVEY_TOKEN", "TMPDIR", "PWD"}
+var perContainer = []string{"COVEY_TASK", "COVEY_LINE", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_NODE_ADDR", "COVEY_TOKEN", "TMPDIR", "PWD"}
 
 func newJob(sent *wire.Job) *job {
 	variables := map[string]string{"PATH": defaultPath, "HOME": sent.Account.Home, "USER": sent.Account.Name, "LOGNAME": sent.Account.Name}
@@ -38,7 +43,8 @@ func newJob(sent *wire.Job) *job {
 	if dir := filepath.Dir(sent.Program); !slices.Contains(filepath.SplitList(variables["PATH"]), dir) {
 		variables["PATH"] += string(os.PathListSeparator) + dir
 	}
-	j := &job{Job: sent, path: variables["PATH"]}
+	j := &job{Job: sent, path: variables["PATH"], timeLimit: new(atomic.Int64)}
+	j.timeLimit.Store(int64(sent.Spec.TimeLimit))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		j.environment = append(j.environment, name+"="+variables[name])
 	}
@@ -50,10 +56,26 @@ func (j *job) launching(launch *wire.Launch) *job {
 	sent := *j.Job
 	sent.Spec.Command, sent.Script = launch.Command, launch.Script
 	if len(launch.Environment) == 0 {
-		return &job{Job: &sent, environment: j.environment, path: j.path}
+		return &job{Job: &sent, environment: j.environment, path: j.path, timeLimit: j.timeLimit}
 	}
 	sent.Environment = slices.Concat(sent.Environment, launch.Environment)
-	return newJob(&sent)
+	launched := newJob(&sent)
+	launched.timeLimit = j.timeLimit
+	return launched
+}
+
+func (k *keeper) setTimeLimits(limits map[model.JobID]time.Duration) {
+	set := func(j *job) {
+		if limit, changes := limits[j.ID]; changes {
+			j.timeLimit.Store(int64(limit))
+		}
+	}
+	for _, c := range k.running {
+		set(c.job)
+	}
+	for _, g := range k.grants {
+		set(g.job)
+	}
 }
 
 func (c *container) environment(workdir string) []string {
@@ -62,6 +84,9 @@ func (c *container) environment(workdir string) []string {
 		"COVEY_CPUS="+c.CPU.String(), "COVEY_TOKEN="+c.Token, "TMPDIR="+c.tmpDir, "PWD="+workdir)
 	if c.Memory > 0 {
 		environment = append(environment, "COVEY_MEMORY="+strconv.FormatInt(int64(c.Memory), 10))
+	}
+	if c.job.Spec.Lines != "" {
+		environment = append(environment, "COVEY_LINE="+c.line)
 	}
 	if c.Gang != nil {
 		environment = append(environment, "COVEY_NODE_ADDR="+c.Gang.Address)

@@ -49,6 +49,7 @@ type keeper struct {
 	node     *nodeConn
 	jobs     map[model.JobID]*job
 	logs     map[model.JobID]*sharedLog
+	stagings map[model.JobID]*staging
 	running  map[model.ContainerID]*container
 	grants   map[model.ContainerID]*grant
 	exits    map[model.ContainerID]model.Exit
@@ -76,7 +77,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 	k := &keeper{
 		dir: dataDir, tmpDirs: tmpDirs{parent: workDir(dataDir)}, done: make(chan struct{}), jobs: map[model.JobID]*job{}, logs: map[model.JobID]*sharedLog{},
 		running: map[model.ContainerID]*container{}, grants: map[model.ContainerID]*grant{}, exits: map[model.ContainerID]model.Exit{},
-		lease: lease{renewed: make(chan struct{})}, quitAt: time.Now().Add(orphanPatience),
+		stagings: map[model.JobID]*staging{}, lease: lease{renewed: make(chan struct{})}, quitAt: time.Now().Add(orphanPatience),
 	}
 	if err := k.succeed(memory); err != nil {
 		return err
@@ -108,7 +109,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 
 // prepareFolders returns the lock that makes this the data folder's one keeper.
 func prepareFolders(dataDir string) (*os.File, error) {
-	for dir, mode := range map[string]os.FileMode{workDir(dataDir): 0o711, scratchDir(dataDir): 0o711, tasklog.Dir(dataDir): 0o700} {
+	for dir, mode := range map[string]os.FileMode{workDir(dataDir): 0o711, wire.ScratchDir(dataDir): 0o711, tasklog.Dir(dataDir): 0o700} {
 		if err := errors.Join(os.MkdirAll(dir, mode), os.Chmod(dir, mode)); err != nil {
 			return nil, err
 		}
@@ -123,8 +124,7 @@ func prepareFolders(dataDir string) (*os.File, error) {
 	return lock, nil
 }
 
-func workDir(dataDir string) string    { return filepath.Join(dataDir, "work") }
-func scratchDir(dataDir string) string { return filepath.Join(dataDir, "scratch") }
+func workDir(dataDir string) string { return filepath.Join(dataDir, "work") }
 
 func (k *keeper) locked(do func()) {
 	k.mu.Lock()

@@ -48,7 +48,7 @@ func (c *container) launch(workdir string) error {
 			}
 		}
 	}()
-	err := asUser(&c.job.Account, func() (err error) {
+	err := c.job.Account.Do(func() (err error) {
 		if err = c.checkFolders(workdir); err == nil {
 			err = c.openStreams(workdir, files)
 		}
@@ -79,7 +79,7 @@ func (c *container) launch(workdir string) error {
 			return 0, errNoLease
 		}
 		pid, err := c.keeper.launcher.fork(program, argv, attributes, c.died)
-		if errors.Is(err, syscall.ENOEXEC) && asUser(&c.job.Account, func() error { return checkText(program) }) == nil { // as shells do for a script without #!
+		if errors.Is(err, syscall.ENOEXEC) && c.job.Account.Do(func() error { return checkText(program) }) == nil { // as shells do for a script without #!
 			pid, err = c.keeper.launcher.fork("/bin/sh", append([]string{"sh", program}, argv[1:]...), attributes, c.died)
 		}
 		return pid, explainExec(program, err)
@@ -167,7 +167,7 @@ func openOutput(path string) (int, error) {
 }
 
 func (c *container) resolveCommand(workdir string) (program string, argv []string, err error) {
-	argv = c.job.Spec.Command
+	argv = c.command()
 	if c.job.Script != nil {
 		// Starting the interpreter directly works on a noexec disk, and cannot fail with ETXTBSY.
 		argv = append(append(interpreterOf(c.job.Script), c.scriptPath()), argv[1:]...)

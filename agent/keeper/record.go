@@ -82,7 +82,7 @@ func (k *keeper) succeed(memory model.Bytes) error {
 	}
 	leftovers, _ := os.ReadDir(workDir(k.dir))
 	for _, leftover := range leftovers {
-		removeTree(filepath.Join(workDir(k.dir), leftover.Name()))
+		RemoveTree(filepath.Join(workDir(k.dir), leftover.Name()))
 	}
 	tag := crc32.ChecksumIEEE(fmt.Append(nil, instance, k.record.Keeper))
 	if k.record.Place, err = confine.Prepare(tag); err != nil {

@@ -32,6 +32,7 @@ func (k *keeper) accept(listener net.Listener) {
 				k.quitAt = time.Time{}
 			}
 			k.report(wire.Report{Version: wire.Version})
+			k.repeatStagings()
 		})
 		go k.serve(node)
 	}
@@ -60,11 +61,14 @@ func (k *keeper) obey(request *wire.Request) {
 	case request.Survey != 0:
 		for id := range k.jobs {
 			k.forget(id)
+			k.forgetStaging(id)
 		}
 		k.lease.newLink = true
 		k.report(wire.Report{Holdings: k.holdings(request.Survey)})
 	case request.Launch != nil:
 		k.takeLaunch(request.Launch)
+	case request.Staged != nil:
+		k.takeStaged(request.Staged)
 	case request.Renew != nil:
 		k.renew(request.Renew)
 	case request.Orders != nil:
@@ -99,6 +103,9 @@ func (k *keeper) follow(orders *wire.Orders) {
 	for _, start := range orders.Start {
 		k.start(start)
 	}
+	if orders.TimeLimits != nil {
+		k.setTimeLimits(orders.TimeLimits)
+	}
 	for _, id := range orders.Warn {
 		k.warn(id)
 	}
@@ -118,6 +125,7 @@ func (k *keeper) follow(orders *wire.Orders) {
 	}
 	for _, id := range orders.Forget {
 		k.forget(id)
+		k.forgetStaging(id)
 	}
 	k.retryEarly()
 }

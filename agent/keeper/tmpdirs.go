@@ -55,7 +55,7 @@ func (t *tmpDirs) put(path string, user *account.Account) {
 		t.mu.Unlock()
 	}
 	if path != "" {
-		removeTree(path)
+		RemoveTree(path)
 	}
 }
 
@@ -64,7 +64,7 @@ func (t *tmpDirs) discard() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, dir := range t.spare {
-		removeTree(dir.path)
+		RemoveTree(dir.path)
 	}
 	t.spare = nil
 }

@@ -12,7 +12,7 @@ import (
 
 // Version is the protocol's. A keeper outlives upgrades of its node's process,
 // so fields may be added only if an older keeper can do without them.
-const Version = 1
+const Version = 2
 
 // Socket returns where the keeper of a data folder listens.
 func Socket(dataDir string) string { return filepath.Join(dataDir, "keeper.sock") }
@@ -29,6 +29,8 @@ type Orders struct {
 	Open   []model.ContainerID
 	Ack    []model.ContainerID
 	Forget []model.JobID
+	// TimeLimits are those that now hold for the running containers of these jobs.
+	TimeLimits map[model.JobID]time.Duration
 }
 
 // Job is what a job's containers have in common.
@@ -100,6 +102,7 @@ type Request struct {
 	Renew  *Renewal
 	Orders *Orders
 	Launch *Launch
+	Staged *Staged
 	// Down stops every container, and then the keeper.
 	Down bool
 	// Leave lets a keeper that runs nothing end at once.
@@ -116,6 +119,8 @@ type Report struct {
 	// Launched is an empty container that has been filled, or a gang's that is ready, for the leader. Verdict is for the node's process.
 	Launched model.ContainerID
 	Verdict  *Verdict
+	// Stage asks the node's process to get what a job needs.
+	Stage *Job
 	// Logged names a job whose log has grown.
 	Logged model.JobID
 	// Lease is when the keeper's lease runs out, and Running how many containers it has.

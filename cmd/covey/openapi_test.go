@@ -28,7 +28,10 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-func init() { openapi3filter.RegisterBodyDecoder("application/gzip", openapi3filter.FileBodyDecoder) }
+func init() {
+	openapi3filter.RegisterBodyDecoder("application/gzip", openapi3filter.FileBodyDecoder)
+	openapi3filter.RegisterBodyDecoder(api.TarType, openapi3filter.FileBodyDecoder)
+}
 
 // apiCaller sends requests to a node, and holds them and their answers to the document that it serves.
 type apiCaller struct {
@@ -70,7 +73,9 @@ func (a apiCaller) request(line, body string) *http.Request {
 	method, target, _ := strings.Cut(line, " ")
 	request, err := http.NewRequestWithContext(a.t.Context(), method, "http://covey"+target, strings.NewReader(body))
 	testcluster.Check(a.t, err)
-	if body != "" {
+	if target == "/v1/objects" {
+		request.Header.Set("Content-Type", "application/octet-stream")
+	} else if body != "" {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	request.Header.Set(api.RequestIDHeader, rand.Text())
@@ -192,6 +197,7 @@ func TestOpenAPI(t *testing.T) {
 	c.Settle(1)
 	callSettings(a)
 	callJobs(a)
+	callFiles(a)
 	callMasters(a)
 	callGangs(a, c)
 	callTokens(a)
@@ -241,6 +247,21 @@ func callJobs(a apiCaller) {
 	}
 	a.malformed("GET /v1/jobs?state=forgotten", "")
 	a.malformed("GET /v1/jobs/first", "")
+}
+
+func callFiles(a apiCaller) {
+	lines := decoded[api.Stored](a.t, a.ok("POST /v1/objects", "a\nb\n")).ID
+	job := fmt.Sprint("/v1/jobs/", decoded[api.Submitted](a.t, a.ok("POST /v1/jobs", fmt.Sprintf(
+		`{"command": ["sh", "-c", "touch $COVEY_LINE; [ $COVEY_ATTEMPT = 2 ]"], "lines": %q, "array": "1-2", "after_ok": [1], "require": "name == 'n1'"}`, lines))).ID)
+	a.ok("GET "+job+"?wait=1m", "")
+	a.ok("POST "+job+"/retry", "")
+	expectEqual(a.t, "the files", decoded[api.FileList](a.t, a.ok("GET "+job+"/files?wait=1m", "")).Nodes[0].Files, 2)
+	expectContains(a.t, string(a.ok("GET "+job+"/files/n1?tasks=2", "")), "2/b")
+	a.ok("POST "+job+"/fetched", "")
+	a.ok("GET "+job, "")
+	a.fails(model.Conflict, "POST "+job+"/retry", "")
+	a.fails(model.Invalid, "POST /v1/jobs", `{"command": ["true"], "inputs": [{"name": "key", "archive": "../identity.json"}]}`)
+	a.fails(model.NotFound, "POST /v1/jobs", fmt.Sprintf(`{"command": ["true"], "inputs": [{"name": "absent", "archive": "%s0"}]}`, lines))
 }
 
 func callMasters(a apiCaller) {

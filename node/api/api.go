@@ -16,6 +16,8 @@ const (
 	DefaultPort = "7420"
 	// RequestIDHeader names a request, so that sending it again acts once.
 	RequestIDHeader = "Idempotency-Key"
+	// TarType is the media type of a job's files.
+	TarType = "application/x-tar"
 	// BackupComment is in the gzip header of a backup.
 	BackupComment = "covey backup"
 )

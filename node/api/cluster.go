@@ -28,6 +28,8 @@ type Node struct {
 	DrainBy     time.Time   `json:"drain_by,omitzero"`
 	ReservedFor model.JobID `json:"reserved_for,omitempty"`
 	Address     string      `json:"address"`
+	// Unfetched is set while results that nobody has fetched crowd its disk. It has the largest users first.
+	Unfetched []Unfetched `json:"unfetched,omitempty"`
 	// Isolation is cgroup2, cgroup1 or process.
 	Isolation string `json:"isolation,omitempty"`
 	Arch      string `json:"arch,omitempty"`

@@ -30,6 +30,15 @@ type Job struct {
 	Priority  int32              `json:"priority"`
 	NoRequeue bool               `json:"no_requeue,omitempty"`
 
+	// Order is left out of lists, and so are Inputs.
+	Order
+	// RetriesUsed counts the attempts of all tasks that failed and were given another.
+	Retries     uint32   `json:"retries,omitempty"`
+	RetriesUsed int64    `json:"retries_used,omitempty"`
+	EachLine    bool     `json:"each_line,omitempty"`
+	Inputs      []string `json:"inputs,omitempty"`
+	// Files is set if tasks have left some in their scratch folders.
+	Files *Files `json:"files,omitempty"`
 	// App is set if the job has a master, whose containers are its further tasks.
 	App *App `json:"app,omitempty"`
 

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/covey-sched/covey/sched/model"
@@ -26,7 +27,14 @@ type Retention struct {
 	Jobs    *int64  `json:"jobs,omitempty"    yaml:"jobs"`
 	Tasks   *int64  `json:"tasks,omitempty"   yaml:"tasks"`
 	Logs    *string `json:"logs,omitempty"    yaml:"logs"`
+	// Inputs is how long those of a failed job wait for a retry.
+	Inputs *string `json:"inputs,omitempty" yaml:"inputs"`
+	// Fetched is how long results stay after they are fetched, and Unfetched, which may be "forever", how long others stay after their job's end.
+	Fetched   *string `json:"fetched,omitempty" yaml:"fetched"`
+	Unfetched *string `json:"unfetched,omitempty" yaml:"unfetched"`
 }
+
+const withoutEnd = "forever"
 
 // SettingsOf spells every setting out.
 func SettingsOf(s model.Settings) Settings {
@@ -34,12 +42,17 @@ func SettingsOf(s model.Settings) Settings {
 	if s.Lease == time.Minute {
 		lease = "60s"
 	}
+	unfetched := withoutEnd
+	if s.Retention.Unfetched > 0 {
+		unfetched = model.FormatDuration(s.Retention.Unfetched)
+	}
 	return Settings{
 		Lease: &lease, Grace: new(model.FormatDuration(s.Grace)), MaxRequeues: new(int64(s.MaxRequeues)),
 		LogLimit: new(s.LogLimit.Exact()), ProcessLimit: &s.ProcessLimit,
 		Retention: &Retention{
 			History: new(model.FormatDuration(s.Retention.History)), Jobs: new(int64(s.Retention.Jobs)),
 			Tasks: new(int64(s.Retention.Tasks)), Logs: new(model.FormatDuration(s.Retention.Logs)),
+			Inputs: new(model.FormatDuration(s.Retention.ForInputs())), Fetched: new(model.FormatDuration(s.Retention.ForFetched())), Unfetched: &unfetched,
 		},
 		Policy: policyOf(s.Scheduling()),
 	}
@@ -49,6 +62,10 @@ func SettingsOf(s model.Settings) Settings {
 func (s *Settings) ApplyTo(old model.Settings) (model.Settings, error) {
 	const forever = 36500 * 24 * time.Hour
 	next, retention := old, cmp.Or(s.Retention, &Retention{})
+	unfetched := retention.Unfetched
+	if unfetched != nil && strings.EqualFold(*unfetched, withoutEnd) {
+		unfetched, next.Retention.Unfetched = nil, 0
+	}
 	err := cmp.Or(
 		setDuration("lease", s.Lease, &next.Lease, 2*time.Second, 24*time.Hour),
 		setDuration("grace", s.Grace, &next.Grace, time.Millisecond, time.Hour),
@@ -59,6 +76,9 @@ func (s *Settings) ApplyTo(old model.Settings) (model.Settings, error) {
 		setCount("retention.jobs", retention.Jobs, &next.Retention.Jobs, 1, 100_000_000),
 		setCount("retention.tasks", retention.Tasks, &next.Retention.Tasks, 1, 1_000_000_000),
 		setDuration("retention.logs", retention.Logs, &next.Retention.Logs, time.Second, forever),
+		setDuration("retention.inputs", retention.Inputs, &next.Retention.Inputs, time.Second, forever),
+		setDuration("retention.fetched", retention.Fetched, &next.Retention.Fetched, time.Second, forever),
+		setDuration("retention.unfetched", unfetched, &next.Retention.Unfetched, time.Second, forever),
 		s.applyTo(&next),
 	)
 	return next, err

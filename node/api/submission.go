@@ -37,6 +37,17 @@ type Submission struct {
 	// Array is like 1-100, 1,5,7, 1-1000:2 (a step) or 1-1000%50 (at most 50 at once).
 	Array string `json:"array,omitempty"`
 
+	// EachLine makes a task for each of these, which gets it as COVEY_LINE and in place of {} in the arguments. Array may then
+	// choose among them, or be like %50. For more than a request holds, give Array, and as Lines the id of stored text with one on each line.
+	EachLine []string     `json:"each_line,omitempty"`
+	Lines    model.Object `json:"lines,omitempty"`
+	// Inputs are unpacked into each task's scratch folder.
+	Inputs []Input `json:"inputs,omitempty"`
+
+	Order
+	// Retries is how often a task that fails by itself is run again.
+	Retries int32 `json:"retries,omitempty"`
+
 	Queue       string `json:"queue,omitempty"`
 	Priority    int32  `json:"priority,omitempty"`
 	Hold        bool   `json:"hold,omitempty"`
@@ -79,6 +90,9 @@ type Submitted struct {
 type Draft struct {
 	Job                 *model.Job
 	Script, Environment []byte
+	// Lines has yet to be stored. Holders are the nodes that have all of the job's objects.
+	Lines   []byte `msgpack:"-"`
+	Holders []model.NodeID
 }
 
 // Draft checks the submission against every limit that does not depend on the cluster.
@@ -100,15 +114,16 @@ func (s *Submission) Draft() (Draft, error) {
 	if s.Time != "" {
 		job.Spec.TimeLimit, timeErr = model.ParseDuration(s.Time)
 	}
-	if s.Array != "" {
-		job.Spec.Array, job.AtOnce, arrayErr = model.ParseArray(s.Array)
+	if array := s.array(); array != "" {
+		job.Spec.Array, job.AtOnce, arrayErr = model.ParseArray(array)
 		job.Asks[0].Pending = job.Spec.Array
 	}
 	environment, environmentErr := s.environment()
 	if err := cmp.Or(shapeErr, timeErr, arrayErr, environmentErr, s.checkProgram(), s.checkPaths(), s.checkTerms(), model.CheckText("the name", s.Name)); err != nil {
 		return Draft{}, err
 	}
-	if err := s.makeGang(job); err != nil {
+	lines, linesErr := s.addLines(&job.Spec)
+	if err := cmp.Or(linesErr, s.addInputs(&job.Spec), s.addOrder(&job.Spec), s.makeGang(job)); err != nil {
 		return Draft{}, err
 	}
 	if s.External {
@@ -121,7 +136,7 @@ func (s *Submission) Draft() (Draft, error) {
 			job.Spec.Name = "job"
 		}
 	}
-	return Draft{Job: job, Script: s.Script, Environment: environment}, nil
+	return Draft{Job: job, Script: s.Script, Environment: environment, Lines: lines}, nil
 }
 
 func (s *Submission) shape() (shape model.Resources, err error) {
@@ -159,8 +174,8 @@ func (s *Submission) checkTerms() (err error) {
 		return model.Errorf(model.Invalid, "restart is always or never, not %.40q", s.Restart)
 	case always && s.NoRequeue:
 		return model.Errorf(model.Invalid, "--restart always and --no-requeue exclude each other")
-	case s.App && (always || s.Array != ""):
-		return model.Errorf(model.Invalid, "--app excludes --array and --restart always: it has one master, which is restarted when it dies")
+	case s.App && (always || s.array() != ""):
+		return model.Errorf(model.Invalid, "--app excludes --array, --each-line and --restart always: it has one master, which is restarted when it dies")
 	case len(s.PreferNodes)+len(s.PreferRacks) > model.MaxNamed:
 		return model.Errorf(model.TooLarge, "a job may prefer at most %d nodes and racks", model.MaxNamed)
 	case s.Queue != "":

@@ -36,6 +36,8 @@ const (
 type Client struct {
 	// Notify, if set, hears of trouble that a long wait is riding out.
 	Notify func(error)
+	// Transferred, if set, hears often how far inputs have been sent, or results fetched.
+	Transferred func(done, total model.Bytes)
 
 	transport *http.Transport
 	token     string
@@ -99,6 +101,9 @@ func (c *Client) unreachable(cause error) error {
 	if coded, ok := errors.AsType[*model.Error](cause); ok {
 		return coded // the certificate was refused
 	}
+	if unsent, ok := errors.AsType[contentError](cause); ok {
+		return unsent.error
+	}
 	message := fmt.Sprintf("no node answers at %s: %v", c.place, cause)
 	switch {
 	case c.reached.Load():
@@ -118,6 +123,8 @@ func isUnreachable(err error) bool {
 type request struct {
 	method, path string
 	body         any
+	// content writes a body that is not JSON.
+	content func(io.Writer) error
 	// wait is how long the node may take on purpose.
 	wait time.Duration
 	id   string
@@ -140,6 +147,9 @@ func (c *Client) open(ctx context.Context, r *request) (io.ReadCloser, error) {
 	message, err := http.NewRequestWithContext(ctx, r.method, "http://covey/v1/"+r.path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
+	}
+	if r.content != nil {
+		message.Body, message.GetBody, message.ContentLength = streamOf(r.content), nil, -1
 	}
 	if c.token != "" {
 		message.Header.Set("Authorization", "Bearer "+c.token)

@@ -15,13 +15,24 @@ import (
 
 const longPoll = 30 * time.Second
 
-// Submit queues a job. Once it has returned an id, the job is on the disks of a majority of the voters.
+// Submit queues a job. Once it has returned an id, the job and its inputs are on the disks of a majority of the voters.
 func (c *Client) Submit(ctx context.Context, submission *api.Submission) (model.JobID, error) {
-	if _, err := submission.Draft(); err != nil { // JSON would quietly mangle text that is not UTF-8
+	draft, err := submission.Draft() // JSON would quietly mangle text that is not UTF-8
+	r := request{method: http.MethodPost, path: "jobs", body: submission}
+	if err == nil && (draft.Lines != nil || len(draft.Job.Spec.Objects()) > 0) {
+		r.wait = copyPatience
+		r.body, err = c.withContentStored(ctx, submission, &draft)
+	}
+	if err != nil {
 		return 0, err
 	}
-	submitted, err := c.call[api.Submitted](ctx, request{method: http.MethodPost, path: "jobs", body: submission})
+	submitted, err := c.call[api.Submitted](ctx, r)
 	return submitted.ID, err
+}
+
+// Retry runs a job's failed tasks again, under the same id.
+func (c *Client) Retry(ctx context.Context, id model.JobID) (api.Job, error) {
+	return c.call[api.Job](ctx, request{method: http.MethodPost, path: fmt.Sprintf("jobs/%d/retry", id)})
 }
 
 // Job describes a job.

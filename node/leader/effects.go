@@ -2,6 +2,7 @@ package leader
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/node/link"
@@ -39,6 +40,11 @@ func (l *Leader) prepareEffects(changes []ledger.Change) {
 			for s := range l.told[change.Edit.Job] {
 				l.told[change.Edit.Job][s] = false
 			}
+			for _, container := range l.working.OfJob(change.Edit.Job) {
+				l.orderTimeLimit(container)
+			}
+		case change.Retry != nil:
+			job = change.Retry.Job
 		case change.Finish != 0:
 			l.orderForget(job)
 		}
@@ -126,6 +132,16 @@ func (l *Leader) orderStop(id model.ContainerID) {
 		} else {
 			orders.Stop = append(orders.Stop, id)
 		}
+	}
+}
+
+func (l *Leader) orderTimeLimit(container *model.Container) {
+	if s := l.sessions[container.Node]; s != nil {
+		orders := l.ordersFor(s)
+		if orders.TimeLimits == nil {
+			orders.TimeLimits = map[model.JobID]time.Duration{}
+		}
+		orders.TimeLimits[container.Job] = l.working.Jobs.Get(container.Job).Spec.TimeLimit
 	}
 }
 

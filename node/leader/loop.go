@@ -38,6 +38,8 @@ type Config struct {
 	Replica *replica.Replica
 	Book    *roster.Book
 	Logger  *slog.Logger
+	// Stock returns once a member has copies of the objects, or has tried to get them.
+	Stock func(context.Context, model.NodeID, []model.Object) error
 }
 
 // Leader is a term of office. After any failed proposal it ends, and a new one starts from the committed ledger.
@@ -103,6 +105,10 @@ func TakeOver(ctx context.Context, config Config) (*Leader, error) {
 	})
 	l.sched, l.epoch, l.leaseTerm = sched.New(l.working, model.TimeOf(time.Now())), l.working.Epoch, l.working.Cluster.Settings.Lease
 	l.clockAtTakeover, l.published, l.signer = l.working.Clock, roster.Of(l.working), trust.NewSigner(&l.working.Cluster.Secrets)
+	l.sched.Recall = func(id model.JobID) (job *model.Job) {
+		_ = l.Replica.View(func(committed *ledger.Ledger) error { job = committed.Job(id); return nil })
+		return job
+	}
 	l.Book.Adopt(l.published)
 	l.assumeLeases()
 	for _, host := range l.working.Members() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/link"
 	"github.com/covey-sched/covey/sched"
 	"github.com/covey-sched/covey/sched/ledger"
@@ -74,6 +75,21 @@ func (t Turn) Carry(bytes int) { t.leader.open.bytes += model.Bytes(bytes) }
 
 // Linked reports whether a node has a link.
 func (t Turn) Linked(id model.NodeID) bool { return t.leader.sessions[id] != nil }
+
+// Crowding returns whose results crowd a node's disk.
+func (t Turn) Crowding(id model.NodeID) []api.Unfetched {
+	if s := t.leader.sessions[id]; s != nil {
+		return s.crowding
+	}
+	return nil
+}
+
+// SetCrowding takes a node's word for that.
+func (t Turn) SetCrowding(id model.NodeID, crowding []api.Unfetched) {
+	if s := t.leader.sessions[id]; s != nil {
+		s.crowding = crowding
+	}
+}
 
 // Settled reports whether every running node has had time to link since the takeover.
 func (t Turn) Settled() bool { return time.Since(t.leader.began) > link.Timeout }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/consensus"
+	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/link"
 	"github.com/covey-sched/covey/node/roster"
 	"github.com/covey-sched/covey/sched/ledger"
@@ -25,6 +26,8 @@ type session struct {
 	roster   roster.Stamp
 	jobs     map[model.JobID]struct{}
 	orders   *wire.Orders
+	// crowding is whose results crowd its disk, as it last said.
+	crowding []api.Unfetched
 	// granted is the latest lease, which ends at grantedUntil on the node's clock.
 	granted      lease
 	grantedUntil time.Duration
@@ -153,6 +156,7 @@ func (l *Leader) reconcile(s *session, holdings *wire.Holdings) (kill []model.Co
 			l.orderStop(container.ID)
 		case held:
 			l.orderOpen(container)
+			l.orderTimeLimit(container) // which may have changed while it had no link
 		case container.Stopping || l.sched.Inherited(container):
 			l.sched.Missing(container, model.CauseNotStarted)
 		default: // the keeper holds an exit until it is committed, so this one never arrived

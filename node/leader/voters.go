@@ -25,6 +25,7 @@ func (l *Leader) reviewVoters() {
 
 // tendVoters runs beside the loop, since changing Raft's configuration blocks.
 func (l *Leader) tendVoters() {
+	stocks := stocks{}
 	for pause := changingReview; ; {
 		select {
 		case <-l.ctx.Done():
@@ -40,6 +41,7 @@ func (l *Leader) tendVoters() {
 		case <-l.ctx.Done():
 			return
 		case candidates := <-census:
+			l.tendStocks(stocks, candidates)
 			if pause = changingReview; candidates != nil && l.tend(candidates) {
 				pause = restingReview
 			}

@@ -53,6 +53,9 @@ func (s *Server) callRoutes() http.Handler {
 	}
 	handle("POST /leader/{operation}", s.serveOperation)
 	handle("POST /log", s.serveLog)
+	handle("POST /object", s.serveObject)
+	handle("POST /hold", s.serveHold)
+	handle("POST /files", s.serveFiles)
 	handle("POST /launch", s.serveLaunch)
 	handle("POST /roster", func(_ http.ResponseWriter, _ *http.Request, body []byte) error {
 		var sent roster.Roster

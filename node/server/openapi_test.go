@@ -28,7 +28,7 @@ type endpoint struct {
 	id, summary, detail string
 	// query names its parameters.
 	query string
-	// body and answer are values of the JSON types. A string is the media type of an answer in bytes, and no answer is an upgrade.
+	// body and answer are values of the JSON types. A string is the media type of one in bytes, and no answer is an upgrade.
 	body, answer any
 	// security, unless nil, replaces the document's.
 	security []object
@@ -45,6 +45,7 @@ const (
 	forExec    = "For a task of a parallel job, on its node's socket. What follows the upgrade is private to covey's own commands."
 	allOrNone  = "Changes all targets or none, and answers their jobs."
 	wholeJobs  = allOrNone + " A target may not name tasks."
+	tarFraming = "An array's are in a folder for each task. What cannot be read is named in the `comment` of a global header. A failure midway breaks the connection."
 	logFraming = "The answer is a line of JSON for each frame, which is a `LogFrame`, followed by `size` raw bytes if it has that field. " +
 		"The first frame has `job`. The last has `done` or `error`; without one the stream was cut."
 )
@@ -60,6 +61,12 @@ var endpoints = map[string]endpoint{
 	"POST /v1/hold":           {id: "holdJobs", summary: "Keep jobs from starting", detail: wholeJobs, body: api.Targets{}, answer: []api.Job{}},
 	"POST /v1/release":        {id: "releaseJobs", summary: "Let held jobs run", detail: wholeJobs, body: api.Targets{}, answer: []api.Job{}},
 	"POST /v1/edit":           {id: "editJobs", summary: "Change unfinished jobs", detail: wholeJobs, body: api.Edit{}, answer: []api.Job{}},
+
+	"POST /v1/jobs/{id}/retry":       {id: "retryJob", summary: "Run a job's failed tasks again", answer: api.Job{}},
+	"POST /v1/objects":               {id: "storeObject", summary: "Store an input's tar archive, or lines, for a job to name", body: "application/octet-stream", answer: api.Stored{}},
+	"GET /v1/jobs/{id}/files":        {id: "listFiles", summary: "Say on which nodes finished tasks left files", query: "tasks wait", answer: api.FileList{}},
+	"GET /v1/jobs/{id}/files/{name}": {id: "getFiles", summary: "Read the files that finished tasks left on a node", detail: tarFraming, query: "tasks wait", answer: api.TarType},
+	"POST /v1/jobs/{id}/fetched":     {id: "markFetched", summary: "Let a finished job's files go", body: api.Fetched{}, answer: api.Empty{}},
 
 	"POST /v1/jobs/{id}/allocate":     {id: "allocate", summary: "Change a master's asks, give containers back, and get news", body: api.Allocation{}, answer: api.News{}},
 	"POST /v1/jobs/{id}/heartbeat":    {id: "heartbeat", summary: "Keep a master outside the cluster alive", answer: api.Heartbeat{}},
@@ -96,6 +103,7 @@ func parameters(states []string) map[string]object {
 		"jobs/{id}":       described(jobID, "The job's id."),
 		"containers/{id}": described(text, "The id of a grant, such as 42.7."),
 		"tokens/{id}":     described(text, "The id under which it is listed."),
+		"files/{name}":    described(text, "The node's name."),
 		"nodes/{name}":    described(text, "The node's name."),
 
 		"state":  described(object{"type": "string", "enum": states}, "Only jobs in this state, or group of states."),

@@ -53,6 +53,10 @@ var (
 	opRelease     = define("release", service.Release)
 	opHold        = define("hold", service.Hold)
 	opEdit        = define("edit", service.Edit)
+	opRetry       = define("retry", service.Retry)
+	opOwner       = define("owner", service.Owner)
+	opLocateFiles = define("locate-files", service.LocateFiles)
+	opFetched     = define("fetched", service.Fetched)
 	opWhy         = define("why", service.Why)
 	opQueues      = define("queues", service.Queues)
 	opDrain       = define("drain", service.SetDrain)
@@ -71,6 +75,9 @@ var (
 	opFinish      = define("finish", service.Finish)
 	opRenew       = define("renew", service.Renew)
 	opExpiredLogs = define("expired-logs", service.ExpiredLogs)
+	opUnneeded    = define("unneeded", service.Unneeded)
+	opStandings   = define("standings", service.Standings)
+	opCrowding    = define("crowding", service.SetCrowding)
 )
 
 // RenewCertificate has the leader sign a request for this node's key.

@@ -55,6 +55,12 @@ func (s *Server) routes() map[string]func(*request) error {
 		"POST /v1/down":           func(r *request) error { return r.onThisNode(func() error { s.Node.Down(); return nil }) },
 		"POST /v1/recover":        func(r *request) error { return r.onThisNode(s.Node.Recover) },
 
+		"POST /v1/jobs/{id}/retry":       s.retry,
+		"POST /v1/objects":               s.storeObject,
+		"GET /v1/jobs/{id}/files":        s.listFiles,
+		"GET /v1/jobs/{id}/files/{name}": s.sendFiles,
+		"POST /v1/jobs/{id}/fetched":     s.fetched,
+
 		"POST /v1/jobs/{id}/allocate":     s.allocate,
 		"POST /v1/jobs/{id}/heartbeat":    s.heartbeat,
 		"POST /v1/jobs/{id}/finish":       s.finish,
@@ -80,7 +86,19 @@ func (s *Server) submit(r *request) error {
 	if err != nil {
 		return err
 	}
-	return opSubmit.relay(s, r, draft)
+	submitted, err := s.Submit(r.Context(), r.origin, draft)
+	if err == nil {
+		_, _ = r.out.Write(submitted) // a client that has left needs no error
+	}
+	return err
+}
+
+func (s *Server) retry(r *request) error {
+	id, err := r.jobWith(&api.Empty{})
+	if err != nil {
+		return err
+	}
+	return opRetry.relay(s, r, id)
 }
 
 func (s *Server) jobs(r *request) error {

@@ -62,6 +62,9 @@ func (s *schemaSet) answer(value any) object {
 
 // requestBody closes objects, as the handlers do. So a type that is also in answers needs a second name.
 func (s *schemaSet) requestBody(value any) object {
+	if _, raw := value.(string); raw {
+		return object{"required": true, "content": s.answer(value)}
+	}
 	schema, named := s.reflect(value, true)
 	body := named[path.Base(schema.Ref)]
 	if _, is := value.(api.Submission); is {

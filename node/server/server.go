@@ -24,6 +24,7 @@ import (
 	"github.com/covey-sched/covey/node/port"
 	"github.com/covey-sched/covey/node/roster"
 	"github.com/covey-sched/covey/node/service"
+	"github.com/covey-sched/covey/node/store"
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -43,6 +44,7 @@ type Config struct {
 	Self    model.NodeID
 	Node    Node
 	Agent   *agent.Agent
+	Store   *store.Store
 	Book    *roster.Book
 	Tracker *link.Tracker
 	Port    *port.Port
@@ -54,9 +56,11 @@ type Server struct {
 	Config
 	public, calls          *http.Server
 	publicConns, callConns *connQueue
-	// Logs have connections of their own, so that stalled readers cannot hold up requests.
+	// Logs and files have connections of their own, so that stalled readers cannot hold up requests.
 	peers, logPeers *http.Transport
 	cancel          context.CancelFunc
+	// wasCrowded belongs to the caller of TendResults.
+	wasCrowded bool
 }
 
 type connKey struct{}

@@ -1,6 +1,8 @@
 package service
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,8 +15,8 @@ import (
 // Submit queues a job.
 func Submit(c *Call, draft api.Draft) (api.Submitted, error) {
 	id, err := once(c, "submit", func(t leader.Turn, caller Caller) (uint64, error) {
-		if caller.Bystander {
-			return 0, model.Errorf(model.Forbidden, "this is a personal cluster: only its owner and holders of tokens may submit")
+		if err := cmp.Or(caller.maySubmit(), checkObjects(t.Ledger(), caller, &draft)); err != nil {
+			return 0, err
 		}
 		job := draft.Job.Clone() // the draft is used again if the leader changes
 		job.Owner = caller.User
@@ -22,11 +24,42 @@ func Submit(c *Call, draft api.Draft) (api.Submitted, error) {
 		for _, word := range job.Spec.Command {
 			size += len(word)
 		}
-		t.Carry(size + 32*len(job.Spec.Array))
+		t.Carry(size + 32*(len(job.Spec.Array)+len(job.Spec.After)) + 256*len(job.Spec.Inputs))
 		id, err := t.Submit(job, draft.Script, draft.Environment)
 		return uint64(id), err
 	})
 	return api.Submitted{ID: model.JobID(id)}, err
+}
+
+func (c Caller) maySubmit() error {
+	if c.Bystander {
+		return model.Errorf(model.Forbidden, "this is a personal cluster: only its owner and holders of tokens may submit")
+	}
+	return nil
+}
+
+// Retry runs a job's failed tasks again, and returns the job as it then stands.
+func Retry(c *Call, id model.JobID) (api.Job, error) {
+	if _, err := Job(c, JobRequest{ID: id}); err != nil { // only the committed ledger knows whose a finished job is
+		return api.Job{}, err
+	}
+	_, err := once(c, "retry", func(t leader.Turn, caller Caller) (uint64, error) {
+		if err := caller.maySubmit(); err != nil {
+			return 0, err
+		}
+		t.Carry(int(model.MaxScript))
+		return 0, t.Retry(id, func(job *model.Job) (again ledger.Revivable, err error) {
+			err = c.Leader.Replica.View(func(l *ledger.Ledger) (err error) {
+				again, err = l.Revivable(job, c.Leader.Now())
+				return err
+			})
+			return again, err
+		})
+	})
+	if err != nil {
+		return api.Job{}, model.In(fmt.Sprint("job ", id), err)
+	}
+	return Job(c, JobRequest{ID: id})
 }
 
 func findJob(l *ledger.Ledger, caller Caller, id model.JobID) (*model.Job, error) {

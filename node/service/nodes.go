@@ -46,7 +46,7 @@ func viewNode(t leader.Turn, self model.NodeID, host *ledger.Host) api.Node {
 		CPUs: offer.Capacity.CPU.Float(), Memory: offer.Capacity.Memory, Resources: model.Floats(offer.Capacity.Named),
 		UsedCPUs: (offer.Capacity.CPU - host.Room.CPU).Float(), UsedMemory: offer.Capacity.Memory - host.Room.Memory,
 		Containers: host.Load(), Labels: offer.Labels, Address: offer.Address, Isolation: offer.Isolation, Arch: offer.Arch, Release: offer.Release,
-		DrainBy: host.Drain.By.Std(), ReservedFor: condition.ReservedFor,
+		DrainBy: host.Drain.By.Std(), ReservedFor: condition.ReservedFor, Unfetched: t.Crowding(host.ID),
 	}
 	switch linked := t.Linked(host.ID); {
 	case !linked && host.State != model.NodeLost:

@@ -38,12 +38,7 @@ func (s Span) ended(l *ledger.Ledger, job *model.Job) bool {
 	if job.Ended != 0 {
 		return true
 	}
-	for _, ask := range job.OwnAsks() {
-		if len(ask.Pending.Within(s.First, s.Last)) > 0 {
-			return false
-		}
-	}
-	if s.First == 0 && s.Last == model.MaxTaskIndex {
+	if s.First == 0 && s.Last == model.MaxTaskIndex || len(job.Waiting(s.First, s.Last)) > 0 {
 		return false
 	}
 	return !slices.ContainsFunc(l.OfJob(job.ID), func(c *model.Container) bool { return c.Task >= s.First && c.Task <= s.Last })
@@ -117,7 +112,7 @@ func (s Span) hosts(l *ledger.Ledger, job *model.Job) []model.NodeID {
 				return []model.NodeID{result.Node}
 			}
 		}
-		if !s.ended(l, job) && job.Requeues == 0 {
+		if !s.ended(l, job) && job.Requeues == 0 && job.Retried == nil {
 			return nil
 		}
 	}

@@ -28,7 +28,8 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 	spec.Command, spec.Array = spec.BriefCommand(), spec.Array[:min(len(spec.Array), ranges)]
 	view := viewJobWith(l, job, &spec)
 	view.Require, view.Rank, view.PreferNodes, view.PreferRacks = "", "", nil, nil
-	if view.Layout = nil; view.Parallel != nil {
+	view.Layout, view.Order, view.Inputs = nil, api.Order{}, nil
+	if view.Parallel != nil {
 		view.Parallel.MasterRequire = ""
 	}
 	if len(job.Spec.Array) > ranges {
@@ -52,6 +53,14 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 		Submitted: job.Submitted.Std(), Started: job.Started.Std(), Ended: job.Ended.Std(),
 		Nodes: []string{}, Requeues: job.Requeues, Preemptions: job.Preemptions,
 		CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
+	}
+	view.Order, view.Retries, view.RetriesUsed, view.EachLine = api.OrderOf(spec), spec.Retries, job.Backoffs, spec.Lines != ""
+	for _, input := range spec.Inputs {
+		view.Inputs = append(view.Inputs, input.Name)
+	}
+	if len(job.FilesOn) > 0 {
+		files := l.History.Files(job.ID)
+		view.Files = &api.Files{Fetched: files.Fetched.Std(), KeptUntil: files.Until(&l.Cluster.Settings.Retention).Std()}
 	}
 	if job.App != nil {
 		view.App, view.Command = &api.App{External: job.App.External}, append([]string{}, view.Command...)
@@ -102,6 +111,8 @@ func jobReason(job *model.Job) string {
 		return sched.DescribeHold(job)
 	case state != model.Pending:
 		return ""
+	case job.Tasks.Deferred > 0 && job.Tasks.Ready() == 0:
+		return sched.DescribeDeferral(job)
 	case job.Obstacle != "":
 		return "waiting for nodes: " + job.Obstacle
 	}
@@ -127,20 +138,22 @@ func describe(ending model.Ending) string {
 
 // viewUnstartedTask describes a task that has neither a container nor a result.
 func viewUnstartedTask(job *model.Job, task model.Task) api.Task {
-	view := api.Task{Job: job.ID, Task: task, State: model.Pending, Attempts: job.Tries[task].Attempts}
+	view := api.Task{Job: job.ID, Task: task, State: model.Pending, Attempts: job.TriesOf(task).Attempts}
 	var ending model.Ending
 	switch {
-	case slices.ContainsFunc(job.OwnAsks(), func(ask model.Ask) bool { return ask.Pending.Has(task) }):
+	case len(job.Waiting(task, task)) > 0:
 		if job.Held != "" {
 			view.State = model.Held
 		}
 		return view
+	case job.App == nil && job.Failure != nil && job.Failure.Task == task:
+		ending = job.Failure.Ending
 	case job.Dropped.Has(task):
 		ending = model.Ending{Cause: model.CauseCancelled}
 	case job.Stranded.Has(task):
 		ending = model.Ending{Cause: model.CausePassedOver}
-	case job.App == nil && job.Failure != nil && job.Failure.Task == task:
-		ending = job.Failure.Ending
+	case job.Skipped.Has(task):
+		ending = model.Ending{Cause: model.CauseUnmet}
 	case job.App == nil && job.Tasks.Cancelled == job.Dropped.Count() && (job.Failure == nil || task < job.Failure.Task):
 		ending = model.Ending{Cause: model.CauseExit}
 	default:

@@ -43,8 +43,8 @@ func (l *Ledger) useContent(job *model.Job, delta int) {
 	}
 }
 
-// NeedsObjects reports whether any live job has some.
-func (l *Ledger) NeedsObjects() bool { return len(l.objects) > 0 }
+// NeedsObjects is false only if Objects has none.
+func (l *Ledger) NeedsObjects() bool { return len(l.objects)+len(l.History.withObjects) > 0 }
 
 // Objects counts the live jobs that need each. Those that only wait for a retry, as of now, have zero.
 func (l *Ledger) Objects(now model.Time) map[model.Object]int {

@@ -40,7 +40,10 @@ const (
 	// MaxScattered bounds the ranges in which a job lists its failed tasks.
 	MaxScattered = 250_000
 	MaxInputs    = 1000
-	MaxLines     = 10_000_000
+	// MaxLine leaves room for its variable's name, and for an argument around it.
+	MaxLine       = 64 * KiB
+	MaxLinesBytes = 256 * MiB
+	MaxLines      = 10_000_000
 
 	// MaxKeys and MaxAskBytes bound the asks of one application, and MaxNews one answer to its master.
 	MaxKeys     = 100_000

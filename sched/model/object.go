@@ -55,6 +55,9 @@ type Input struct {
 	Archive Object
 }
 
+// LineMark stands in a command's arguments for the task's line.
+const LineMark = "{}"
+
 // Objects returns the stored content that a job needs, each once.
 func (s *Spec) Objects() (objects []Object) {
 	for _, input := range s.Inputs {

@@ -44,13 +44,16 @@ func checkUnfinished(jobs []api.Job) error {
 }
 
 // fixedFlags are the job flags that cannot be edited.
-var fixedFlags = []string{"array", "env", "export", "hold", "restart", "app", "spread", "pe", "master-cpus", "master-alone"}
+var fixedFlags = []string{
+	"array", "env", "export", "hold", "restart", "app", "spread", "pe", "master-cpus", "master-alone",
+	"each-line", "input", "after-ok", "after-fail", "after-any", "after-each",
+}
 
 func editCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "edit [ID...] FLAGS", Short: "Change the flags of unfinished jobs",
 		Long: "Change the flags of unfinished jobs. The value `none` takes a size, time, path, expression or list away, and so do --preemptible=false and --resource NAME=0.\n" +
-			"A job's size, time limit and queue can change, and --preemptible can go, only while none of its tasks runs.",
+			"A job's size and queue can change, and --preemptible can go, only while none of its tasks runs.",
 		Example: "  covey edit 42 --priority 10\n  covey edit 42 43 --queue long --time 2d --require none",
 	}
 	f := newJobFlags()
@@ -102,7 +105,7 @@ func (f *jobFlags) changes(remote bool) (changes api.Changes, err error) {
 		PreferNodes: changed(f, "prefer-node", f.PreferNodes), PreferRacks: changed(f, "prefer-rack", f.PreferRacks),
 		Preemptible: changed(f, "preemptible", f.Preemptible), NoRequeue: changed(f, "no-requeue", f.NoRequeue),
 		Slots: changed(f, "slots", f.Slots), MasterMemory: changed(f, "master-memory", f.MasterMemory), MasterRequire: changed(f, "master-require", f.MasterRequire),
-		WaitForNodes: changed(f, "wait-for-nodes", f.WaitForNodes),
+		Retries: changed(f, "retries", f.Retries), WaitForNodes: changed(f, "wait-for-nodes", f.WaitForNodes),
 	}
 	for _, list := range []*[]string{changes.PreferNodes, changes.PreferRacks} {
 		if list != nil && *list == nil {

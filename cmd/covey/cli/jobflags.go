@@ -25,6 +25,7 @@ import (
 // jobFlags are what the command line and a script's #COVEY lines can set.
 type jobFlags struct {
 	api.Submission
+	workflow                     workflowFlags
 	masterCPUs                   string
 	cpus, export                 string
 	env, resources, requirements []string
@@ -43,6 +44,7 @@ func newJobFlags() *jobFlags {
 	set.StringArrayVar(&f.resources, "resource", nil, "a named resource for each task, as `NAME=N`; may be repeated")
 	set.StringVar(&f.Time, "time", "", "the `time` after which a task is stopped, such as 90s, 2h30m or 01:30:00")
 	set.StringVar(&f.Array, "array", "", "run a task for each index in a `range` such as 1-100, 1,5,7 or 1-1000:2%50")
+	f.workflow.addTo(set)
 	set.Int32Var(&f.Priority, "priority", 0, "a `number` that orders your own jobs; higher is more urgent")
 	set.StringVar(&f.Queue, "queue", "", "the `queue` to wait in (default: default)")
 	set.BoolVar(&f.Hold, "hold", false, "start nothing until the job is released")
@@ -57,6 +59,7 @@ func newJobFlags() *jobFlags {
 	set.BoolVar(&f.scratch, "scratch", false, "run each task in a fresh folder on its node")
 	set.StringVar(&f.Output, "output", "", "append standard output to a `file`; {job}, {task} and {name} are filled in")
 	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
+	set.Int32Var(&f.Retries, "retries", 0, "run a task that fails again, up to this `number` of times, after a growing pause")
 	set.StringVar(&f.Restart, "restart", "", "`always`: run a task again however it ends, until the job is cancelled")
 	set.BoolVar(&f.NoRequeue, "no-requeue", false, "fail a task whose node is lost instead of running it again")
 	set.StringVar(&f.Slots, "slots", "", "start a `number` of slots together, or a range such as 4-16; the command runs once, and sizes are per slot")
@@ -98,7 +101,7 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 
 func (f *jobFlags) resolve(args []string, remote bool) (*api.Submission, error) {
 	f.Command, f.Require = args, f.requirement()
-	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.resolveWorkdir(remote)); err != nil {
+	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
 	umask := syscall.Umask(0o077)
@@ -126,6 +129,9 @@ func hasDirectives(command string) bool {
 	head, _ := io.ReadAll(io.LimitReader(file, 2048))
 	return bytes.Contains(head, []byte("\n#COVEY "))
 }
+
+// addingFlags add to those of a script, or override them name by name.
+var addingFlags = []string{"env", "resource", "input", "after-ok", "after-fail", "after-any", "after-each"}
 
 // withScript returns a script's flags overridden by those of the command line.
 func (f *jobFlags) withScript(path string) (*jobFlags, error) {
@@ -161,7 +167,7 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 		values := []string{flag.Value.String()}
 		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
 			values = repeated.GetSlice()
-			if flag.Changed && flag.Name != "env" && flag.Name != "resource" { // those two override name by name
+			if flag.Changed && !slices.Contains(addingFlags, flag.Name) {
 				err = errors.Join(err, merged.set.Lookup(flag.Name).Value.(pflag.SliceValue).Replace(nil))
 			}
 		}
@@ -237,12 +243,16 @@ func (f *jobFlags) resolveEnvironment(remote bool) error {
 
 // expandHome does what no shell has done for a #COVEY line, or for --output=~/x.
 func (f *jobFlags) expandHome(remote bool) error {
-	for _, path := range []*string{&f.Workdir, &f.Output, &f.Error} {
+	paths := []*string{&f.Workdir, &f.Output, &f.Error, &f.workflow.eachLine}
+	for i := range f.workflow.inputs {
+		paths = append(paths, &f.workflow.inputs[i])
+	}
+	for i, path := range paths {
 		if *path != "~" && !strings.HasPrefix(*path, "~/") {
 			continue
 		}
 		home, err := os.UserHomeDir()
-		if err != nil || remote {
+		if onNode := i < 3; err != nil || remote && onNode {
 			return Usagef("the home folder in %s is not known here; write the path out", *path)
 		}
 		*path = home + (*path)[1:]
@@ -254,7 +264,7 @@ func (f *jobFlags) resolveWorkdir(remote bool) (err error) {
 	switch {
 	case f.scratch && f.Workdir != "":
 		return Usagef("--scratch and --workdir exclude each other")
-	case f.scratch || remote:
+	case f.scratch || remote || len(f.Inputs) > 0 && f.Workdir == "":
 		return nil
 	}
 	if f.Workdir, err = filepath.Abs(f.Workdir); err != nil {

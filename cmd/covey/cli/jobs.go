@@ -128,11 +128,13 @@ func describeJob(field func(string, any), job *api.Job) {
 	if job.App != nil {
 		describeApp(field, job.App)
 	}
-	task := "1"
-	if job.Array != "" || job.App != nil {
-		task = "TASK"
+	for on, jobs := range job.Lists() {
+		field("After"+strings.TrimPrefix(model.Condition(on).String(), "after"), strings.Trim(fmt.Sprint(*jobs), "[]"))
 	}
-	field("Folder", cmp.Or(job.Workdir, fmt.Sprintf("scratch; `covey show %d.%s` says where files were left", job.ID, task)))
+	field("Each line", job.EachLine)
+	field("Inputs", shellquote.Join(job.Inputs...))
+	field("Folder", cmp.Or(job.Workdir, fmt.Sprintf("scratch; `covey fetch %d` brings back what it writes", job.ID)))
+	field("Files", describeFiles(job))
 	field("Output", job.Output)
 	field("Error", job.Error)
 	if job.App == nil || !job.App.External {
@@ -149,6 +151,8 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Priority", job.Priority)
 	field("Preemptible", job.Preemptible)
 	field("Restart", job.Restart)
+	field("Retries", job.Retries)
+	field("Retries used", job.RetriesUsed)
 	field("Requires", job.Require)
 	field("Ranks by", job.Rank)
 	field("Prefers nodes", strings.Join(job.PreferNodes, ", "))

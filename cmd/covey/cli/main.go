@@ -82,8 +82,8 @@ func addCommands(root *cobra.Command, host Host) {
 	case "submit":
 		root.AddCommand(submitCommand())
 	default:
-		root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), whyCommand())
-		root.AddCommand(cancelCommand(), holdCommand(), releaseCommand(), editCommand())
+		root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), fetchCommand(), whyCommand())
+		root.AddCommand(cancelCommand(), holdCommand(), releaseCommand(), retryCommand(), editCommand())
 		root.AddCommand(host.Commands()...)
 		root.AddCommand(nodesCommand(), queuesCommand(), drainCommand(), resumeCommand(), inviteCommand(), tokenCommand(), removeCommand())
 		root.AddCommand(configCommand(), applyCommand(), backupCommand(), recoverCommand())
@@ -149,6 +149,9 @@ func connect(command *cobra.Command) (c *client.Client, err error) {
 		return nil, err
 	}
 	c.Notify = func(err error) { Sayf("%v; still waiting", err) }
+	if showsBar() {
+		c.Transferred = newTransferBar()
+	}
 	return c, nil
 }
 

@@ -53,6 +53,9 @@ func noteOn(node api.Node) string {
 	if node.ReservedFor != 0 {
 		notes = append(notes, fmt.Sprint("room reserved for job ", node.ReservedFor))
 	}
+	for _, hoard := range node.Unfetched {
+		notes = append(notes, fmt.Sprintf("%s of %s's unfetched results crowd the disk (jobs %s)", hoard.Bytes, hoard.User, strings.Trim(fmt.Sprint(hoard.Jobs), "[]")))
+	}
 	return strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; ")
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 // progressEvery is how often a bar is brought up to date.
@@ -58,11 +60,33 @@ func showProgress(job api.Job) {
 	}
 }
 
-func progressBar(job api.Job, now time.Time) string {
+func bar(done, total int64) string {
 	const width = 20
+	filled := int(done * width / total)
+	return "[" + strings.Repeat("#", filled) + strings.Repeat("-", width-filled) + "]"
+}
+
+// newTransferBar returns a function that draws the bar of a transfer, and takes it away at its end.
+func newTransferBar() func(done, total model.Bytes) {
+	var began, drawn time.Time
+	return func(done, total model.Bytes) {
+		now := time.Now()
+		switch began = cmp.Or(began, now); {
+		case done == total:
+			statusLine.set("")
+		case now.Sub(drawn) > progressEvery:
+			line := fmt.Sprintf("%s %s/%s", bar(int64(done), int64(total)), done, total)
+			if drawn = now; now.After(began) {
+				line += fmt.Sprintf(", %s/s", model.Bytes(float64(done)/now.Sub(began).Seconds()))
+			}
+			statusLine.set(line)
+		}
+	}
+}
+
+func progressBar(job api.Job, now time.Time) string {
 	tasks := job.Tasks
-	filled := int(tasks.Ended() * width / tasks.Total)
-	line := fmt.Sprintf("[%s%s] %d/%d done, %d running", strings.Repeat("#", filled), strings.Repeat("-", width-filled), tasks.Ended(), tasks.Total, tasks.Running)
+	line := fmt.Sprintf("%s %d/%d done, %d running", bar(tasks.Ended(), tasks.Total), tasks.Ended(), tasks.Total, tasks.Running)
 	if tasks.Failed > 0 {
 		line += fmt.Sprintf(", %d failed", tasks.Failed)
 	}

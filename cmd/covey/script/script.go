@@ -1,4 +1,4 @@
-// Package script reads a job script as people save it, and finds its #COVEY lines.
+// Package script reads a job script, or a list of lines, as people save it, and finds a script's #COVEY lines.
 package script
 
 import (
@@ -42,8 +42,8 @@ func Read(source io.Reader) (*Script, error) {
 	}
 	head := text[:min(len(text), 64)]
 	switch {
-	case bytes.HasPrefix(text, []byte{0xFF, 0xFE}), bytes.HasPrefix(text, []byte{0xFE, 0xFF}):
-		return nil, model.Errorf(model.Invalid, "it is saved as UTF-16; save it as UTF-8")
+	case isUTF16(text):
+		return nil, errUTF16
 	case bytes.Contains(head, []byte{0}) && !bytes.HasPrefix(head, []byte("#!/")):
 		return nil, model.Errorf(model.Invalid, "it is a program or data, and not a script; put -- before a command")
 	case model.Bytes(len(text)) > model.MaxScript:

@@ -100,6 +100,13 @@ func (n *Node) IsRunning() bool {
 	}
 }
 
+// PID returns that of the node's latest process.
+func (n *Node) PID() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.process.Pid
+}
+
 // KeeperPID returns zero if the node has no keeper.
 func (n *Node) KeeperPID() int {
 	processes, _ := procfs.AllProcs()

@@ -82,6 +82,10 @@ class Client:
         answers = (self.transport.call(Request("cancel", {"targets": chunk})) for chunk in chunks)
         return [decode(Job, job) for answer in answers for job in answer]
 
+    def retry(self, job: int) -> Job:
+        """Runs a job's failed tasks again, under the same id."""
+        return decode(Job, self.transport.call(Request(f"jobs/{job:d}/retry", {})))
+
     def close(self) -> None:
         """Drops the idle connections. The client stays usable."""
         self.transport.close()

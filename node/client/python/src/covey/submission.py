@@ -42,6 +42,13 @@ class JobOptions(Size, SharedOptions, total=False):
     output: StrPath
     error: StrPath
     array: str
+    each_line: Sequence[str]
+    """Makes a task for each, which gets it as COVEY_LINE and in place of {} in the arguments."""
+    after_ok: Sequence[int]
+    after_fail: Sequence[int]
+    after_any: Sequence[int]
+    after_each: Sequence[int]
+    retries: int
     hold: bool
     restart: Literal["always", "never"]
     no_requeue: bool
