@@ -134,7 +134,8 @@ func TestResultsStayUntilFetchedAndAreNamedWhenTheyCrowd(t *testing.T) {
 	testcluster.Check(t, os.Chmod(c.Dir+"/secret", 0o600))
 	n.Expect(n.As("nobody", args("submit --input secret -- true")...), 2, "permission denied")
 	id := n.Expect(n.As("nobody", args("submit --scratch", shell("head -c 130M /dev/zero >hoard; ln -s "+c.Dir+"/secret link")...)...), 0, "")
-	n.Must(args("run --after-ok " + id + " -- true")...) // which pushes it out of the history
+	n.Must("wait", id)
+	n.Must("run", "--", "true") // which pushes it out of the history
 	c.Members("a crowded node", func(nodes []api.Node) bool { return nodes[0].Unfetched != nil })
 	expectContains(t, n.Must("nodes"), "130M of nobody's unfetched results crowd the disk (jobs "+id+")")
 

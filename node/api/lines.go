@@ -58,8 +58,7 @@ func checkMarks(command []string) error {
 	}
 	for i, word := range command {
 		name := path.Base(word)
-		letters := codeFlags[strings.TrimRight(name, "0123456789.")]
-		if code := codeIn(command[i+1:], letters); hasMark(code) {
+		if code := codeIn(command[i+1:], strings.TrimRight(name, "0123456789.")); hasMark(code) {
 			return model.Errorf(model.Invalid, `{} is inside the code that %s runs, where a line would not stay text; use the variable instead, as in sh -c 'gzip "$COVEY_LINE"'`, name)
 		}
 	}
@@ -68,9 +67,9 @@ func checkMarks(command []string) error {
 
 func hasMark(word string) bool { return strings.Contains(word, model.LineMark) }
 
-// codeIn returns the first argument after an option with one of the letters that is not itself an option, or a value of -o.
-func codeIn(arguments []string, letters string) string {
-	takesCode := false
+// codeIn returns the argument that a program takes as code, if any. An interpreter's options end at its script; those of a wrapper do not.
+func codeIn(arguments []string, program string) string {
+	letters, isWrapper, takesCode := codeFlags[program], slices.Contains([]string{"su", "runuser", "flock"}, program), false
 	for i := 0; letters != "" && i < len(arguments); i++ {
 		word := arguments[i]
 		isOption := strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+")
@@ -81,8 +80,10 @@ func codeIn(arguments []string, letters string) string {
 		switch {
 		case takesCode && (!isOption || hasMark(word)):
 			return word
-		case isOption && strings.ContainsAny(word[len(word)-1:], "oO") && !strings.HasPrefix(word, "--"):
-			i++
+		case isOption && strings.HasSuffix(program, "sh") && strings.ContainsAny(word[len(word)-1:], "oO"), program == "python" && (word == "-W" || word == "-X"):
+			i++ // the option's value, as in -o pipefail
+		case !isOption && !isWrapper:
+			return ""
 		}
 	}
 	return ""

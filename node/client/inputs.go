@@ -73,9 +73,9 @@ func (c *Client) withContentStored(ctx context.Context, given *api.Submission, d
 	submission.Inputs = slices.Clone(given.Inputs)
 	for _, input := range given.Inputs {
 		if input.Path != "" {
-			size, _, err := treeOf(input).Size(parcel.Abort) // which also finds most faults before anything is sent
+			size, _, err := treeOf(input).Size(unreadable) // which also finds most faults before anything is sent
 			if progress.total += model.Bytes(size); err != nil {
-				return nil, model.Errorf(model.Invalid, "the input %s cannot be read: %v", input.Path, err)
+				return nil, err
 			}
 		}
 	}
@@ -84,10 +84,14 @@ func (c *Client) withContentStored(ctx context.Context, given *api.Submission, d
 			submission.Inputs[i].Archive, err = c.Store(ctx, func(to io.Writer) error { return pack(input, io.MultiWriter(to, progress)) })
 		}
 		if err != nil {
-			return nil, model.In("the input "+input.Path, err)
+			return nil, model.In("sending "+input.Name, err)
 		}
 	}
 	return &submission, nil
+}
+
+func unreadable(err error) error {
+	return model.Errorf(model.Invalid, "an input cannot be read: %v", err)
 }
 
 func treeOf(input api.Input) parcel.Tree {
@@ -101,5 +105,5 @@ func pack(input api.Input, to io.Writer) (err error) {
 			err = cmp.Or(err, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: tree.Name[:i], Mode: 0o755}))
 		}
 	}
-	return cmp.Or(err, tree.Pack(archive, parcel.Abort), archive.Close())
+	return cmp.Or(err, tree.Pack(archive, unreadable), archive.Close())
 }

@@ -82,9 +82,6 @@ func (t Tree) Size(trouble func(error) error) (bytes, files int64, err error) {
 	return bytes, files, err
 }
 
-// Abort is the trouble that ends a walk at the first thing that cannot be read.
-func Abort(err error) error { return err }
-
 // Pack adds the tree to an archive. What cannot be read is left out if trouble returns nil for it.
 func (t Tree) Pack(archive *tar.Writer, trouble func(error) error) error {
 	buffer := make([]byte, bufferSize)
