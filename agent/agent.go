@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/covey-sched/covey/agent/bootclock"
@@ -38,8 +37,6 @@ type Agent struct {
 	workers sync.WaitGroup
 	logs    watch.Jobs
 	reader  tasklog.Reader
-	// keeperIsOld says that it has outlived an upgrade, and would ignore what it does not know of a job.
-	keeperIsOld atomic.Bool
 
 	mu sync.Mutex
 	// keeper is nil between incarnations, and then absence says why.
@@ -120,9 +117,6 @@ func (a *Agent) listen(ctx context.Context, keeper *keeperProcess) error {
 		}
 		if report.Stage != nil {
 			go a.stage(ctx, keeper, report.Stage)
-		}
-		if report.Version != 0 {
-			a.keeperIsOld.Store(report.Version < wire.Version)
 		}
 		if report.Logged != 0 {
 			a.logs.Wake(report.Logged)

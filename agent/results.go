@@ -101,10 +101,10 @@ func (a *Agent) AllResults() (all []Results, err error) {
 	return all, err
 }
 
-// IsDiskTight reports whether less than a quarter of the data folder's disk is free, and returns its size.
-func (a *Agent) IsDiskTight() (tight bool, size model.Bytes) {
+// IsDiskTight reports whether the data folder's disk is over half full, and returns what is free.
+func (a *Agent) IsDiskTight() (tight bool, free model.Bytes) {
 	free, size, err := wire.Disk(a.config.DataDir)
-	return err == nil && free < size/4, size
+	return err == nil && free < size/2, free
 }
 
 // Size walks the folders.

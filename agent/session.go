@@ -101,8 +101,6 @@ func (a *Agent) localize(job *wire.Job) {
 	var err error
 	if job.Account, err = a.accountOf(job.Owner); err != nil {
 		job.Unsuitable = err.Error()
-	} else if a.keeperIsOld.Load() && (job.NeedsStaging() || job.Spec.Gang != nil) {
-		job.Unsuitable = "the node's keeper is of an earlier release, until `covey down` and `covey up`"
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 // Version is the protocol's. A keeper outlives upgrades of its node's process,
 // so fields may be added only if an older keeper can do without them.
-const Version = 2
+const Version = 1
 
 // Socket returns where the keeper of a data folder listens.
 func Socket(dataDir string) string { return filepath.Join(dataDir, "keeper.sock") }

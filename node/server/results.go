@@ -25,7 +25,7 @@ type hoard struct {
 // TendResults removes this node's results that may go, and tells the leader whose crowd its disk.
 func (s *Server) TendResults(ctx context.Context) error {
 	all, err := s.Agent.AllResults()
-	tight, diskSize := s.Agent.IsDiskTight()
+	tight, free := s.Agent.IsDiskTight()
 	var hoards []hoard
 	for page := range slices.Chunk(all, api.MaxPage) {
 		jobs := make([]model.JobID, len(page))
@@ -49,15 +49,15 @@ func (s *Server) TendResults(ctx context.Context) error {
 			}
 		}
 	}
-	if crowding := crowdingOf(hoards, diskSize); crowding != nil || s.wasCrowded {
+	if crowding := crowdingOf(hoards, free); crowding != nil || s.wasCrowded {
 		_, askErr := opCrowding.ask(ctx, s, service.Origin{}, crowding)
 		s.wasCrowded, err = crowding != nil || askErr != nil, errors.Join(err, askErr)
 	}
 	return err
 }
 
-// crowdingOf is nil unless they take a hundredth of the disk.
-func crowdingOf(hoards []hoard, diskSize model.Bytes) (users []api.Unfetched) {
+// crowdingOf is nil unless they take a quarter as much as is free.
+func crowdingOf(hoards []hoard, free model.Bytes) (users []api.Unfetched) {
 	slices.SortFunc(hoards, func(a, b hoard) int { return cmp.Compare(b.size, a.size) })
 	var total model.Bytes
 	for _, h := range hoards {
@@ -69,7 +69,7 @@ func crowdingOf(hoards []hoard, diskSize model.Bytes) (users []api.Unfetched) {
 			users[at].Jobs = append(users[at].Jobs, h.job)
 		}
 	}
-	if total <= diskSize/100 {
+	if total <= free/4 {
 		return nil
 	}
 	slices.SortFunc(users, func(a, b api.Unfetched) int { return cmp.Compare(b.Bytes, a.Bytes) })

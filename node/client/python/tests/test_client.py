@@ -25,6 +25,16 @@ def test_a_failure_is_a_result(client: Client) -> None:
     }
 
 
+def test_lines_order_and_retry(client: Client) -> None:
+    first = client.submit(["sh", "-c", 'test "$COVEY_LINE $COVEY_ATTEMPT" != "b c 1"'], each_line=["a", "b c"])
+    second = client.submit(["echo", "{}"], each_line=["x", "y"], after_each=[first])
+    assert client.wait(second).reason.startswith("task 2: dependency not met")
+    client.wait(first)
+    client.retry(first)
+    client.retry(second)
+    assert client.stdout(client.wait(second).id) == b"x\ny\n"
+
+
 def test_only_a_local_job_inherits(client: Client, remote: Client, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("COLOUR", "red")
     monkeypatch.setenv("COVEY_OWN", "secret")
