@@ -11,7 +11,7 @@ import (
 	"github.com/covey-sched/covey/node/trust"
 )
 
-// Housekeeping takes at most a hundredth of the time, and comes round at least this often when it is cheap.
+// Housekeeping takes at most a twentieth of the time, and comes round at least this often when it is cheap.
 const housekeepingEvery = 10 * time.Second
 
 func (n *node) keepHouse(ctx context.Context) {
@@ -27,7 +27,7 @@ func (n *node) keepHouse(ctx context.Context) {
 			n.config.Logger.Warn("pruning logs, inputs and results", "error", err)
 		}
 		select {
-		case <-time.After(min(max(housekeepingEvery, 100*time.Since(began)), 10*time.Minute)):
+		case <-time.After(min(max(housekeepingEvery, 20*time.Since(began)), 10*time.Minute)):
 		case <-ctx.Done():
 			return
 		}

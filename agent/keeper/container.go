@@ -35,6 +35,8 @@ type container struct {
 	staging  *staging
 	line     string
 	unpacked []unpacked
+	// hasRoom, under the keeper's lock, says that its inputs take room on the disk, or may be about to.
+	hasRoom bool
 	// waited is how long it was empty.
 	waited time.Duration
 	// gate is nil unless it waits for its gang. ready, under the keeper's lock, says that its gang need not wait for it.

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/sched/model"
@@ -45,18 +47,55 @@ func (s stoppable) Read(data []byte) (int, error) {
 
 // unpackInputs gives the task copies of its own, so that nothing it does to them reaches another.
 func (c *container) unpackInputs() error {
+	var size model.Bytes
 	for _, input := range c.job.Spec.Inputs {
-		err := wire.CheckRoom(c.keeper.dir, input.Archive.Size())
-		if err == nil {
-			err = c.unpack(input.Archive)
-		}
-		if model.CodeOf(err) == model.TooLarge || errors.Is(err, syscall.ENOSPC) {
-			return refuse(model.CausePassedOver, 0, "the node's disk has too little room for the inputs")
+		size += input.Archive.Size()
+	}
+	if size == 0 {
+		return nil
+	}
+	if err := c.claimRoom(size); err != nil {
+		return err
+	}
+	defer c.keeper.locked(func() { c.keeper.unpacking -= size })
+	for _, input := range c.job.Spec.Inputs {
+		if err := c.unpack(input.Archive); errors.Is(err, syscall.ENOSPC) {
+			return errNoRoom
 		} else if err != nil {
 			return refuse(model.CauseCannotStart, 0, "the input %s cannot be unpacked: %v", input.Name, err)
 		}
 	}
 	return nil
+}
+
+var errNoRoom = refuse(model.CausePassedOver, 0, "the node's disk has too little room for the inputs")
+
+// claimRoom waits for as long as other tasks of the job have copies here that will go. Gangs could come to wait for each other.
+func (c *container) claimRoom(size model.Bytes) error {
+	const pause = 100 * time.Millisecond
+	for k := c.keeper; ; {
+		var claimed model.Bytes
+		var mayFree bool
+		k.locked(func() {
+			k.unpacking += size
+			claimed, c.hasRoom = k.unpacking, true
+			for _, other := range k.running {
+				mayFree = mayFree || other != c && other.hasRoom && other.Job == c.Job && other.Empty == c.Empty && c.Gang == nil
+			}
+		})
+		if wire.CheckRoom(k.dir, claimed) == nil { // without the lock, which freezing needs even if the disk hangs
+			return nil
+		}
+		k.locked(func() { k.unpacking, c.hasRoom = k.unpacking-size, false })
+		if !mayFree {
+			return errNoRoom
+		}
+		select {
+		case <-time.After(pause + rand.N(pause)):
+		case why := <-c.stops:
+			return neverStarted(why)
+		}
+	}
 }
 
 func (c *container) unpack(object model.Object) error {

@@ -61,6 +61,8 @@ type keeper struct {
 	launches launches
 	lease    lease
 	fault    string
+	// unpacking is the size of the inputs that are being copied.
+	unpacking model.Bytes
 	// goingDown is final. quitAt, unless zero, is when the keeper ends if it runs nothing by then.
 	goingDown bool
 	quitAt    time.Time

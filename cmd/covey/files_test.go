@@ -120,16 +120,28 @@ func TestAJobWhoseInputIsGoneSaysSo(t *testing.T) {
 	n.Expect(n.Covey("wait", id), 1, "no node has a whole copy")
 }
 
-func TestResultsStayUntilFetchedAndAreNamedWhenTheyCrowd(t *testing.T) {
-	t.Parallel()
+func startOnSmallDisk(t *testing.T) (*testcluster.Cluster, *testcluster.Node) {
 	c := testcluster.New(t)
 	n := c.NewNode()
 	c.MountDisk(n, 200*model.MiB)
 	n.Enter()
-	n.Apply("retention: {jobs: 1, fetched: 1s}")
+	return c, n
+}
+
+func TestInputsLeaveRoomOnTheDisk(t *testing.T) {
+	t.Parallel()
+	c, n := startOnSmallDisk(t)
 	writeRandom(c, "huge", 200*model.MiB)
 	n.Expect(n.Covey(args("submit --input huge -- true")...), 2, "too little room")
 
+	writeRandom(c, "large", 45*model.MiB) // so that not all four copies fit at once
+	n.Must(args("run --input large --array 1-4 --cpus 0.5", shell("test -s large")...)...)
+}
+
+func TestResultsStayUntilFetchedAndAreNamedWhenTheyCrowd(t *testing.T) {
+	t.Parallel()
+	c, n := startOnSmallDisk(t)
+	n.Apply("retention: {jobs: 1, fetched: 1s}")
 	c.Write("secret", "root's")
 	testcluster.Check(t, os.Chmod(c.Dir+"/secret", 0o600))
 	n.Expect(n.As("nobody", args("submit --input secret -- true")...), 2, "permission denied")

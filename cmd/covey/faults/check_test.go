@@ -24,6 +24,7 @@ const (
 	wrongResult     = "a task's result is not what happened"
 	twoAtOnce       = "two attempts executed at once"
 	overCommitted   = "a node ran more than it offers"
+	outOfOrder      = "a job ran before one that it was to follow had ended"
 	leftProcess     = "a process is left"
 	notLinearizable = "the calls are not linearizable"
 )
@@ -94,6 +95,7 @@ func (t *trial) readTrace() map[taskID][]*attempt {
 func (t *trial) checkTasks(byTag map[string]api.Job) {
 	attempts := t.readTrace()
 	t.checkCapacity(attempts)
+	t.checkOrder(byTag, attempts)
 	for tag, job := range byTag {
 		if isProbe(tag) {
 			continue
@@ -127,6 +129,22 @@ func (t *trial) checkTasks(byTag map[string]api.Job) {
 	}
 	for id := range attempts {
 		t.broke(lostJob, "%v ran, and is in no job", id)
+	}
+}
+
+func (t *trial) checkOrder(byTag map[string]api.Job, attempts map[taskID][]*attempt) {
+	lastLine := map[model.JobID]int{}
+	for id, tries := range attempts {
+		lastLine[byTag[id.tag].ID] = max(lastLine[byTag[id.tag].ID], tries[len(tries)-1].last)
+	}
+	for id, tries := range attempts {
+		job, err := t.Nodes[0].Client().Job(context.Background(), byTag[id.tag].ID)
+		testcluster.Check(t.T, err)
+		for _, earlier := range job.AfterAny {
+			if t.tally.add("tasks that followed another job", 1); tries[0].first < lastLine[earlier] {
+				t.broke(outOfOrder, "%v started at line %d, and job %d wrote line %d", id, tries[0].first+1, earlier, lastLine[earlier]+1)
+			}
+		}
 	}
 }
 

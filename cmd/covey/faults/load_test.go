@@ -34,10 +34,10 @@ type call struct {
 
 // history is all calls, and which jobs are probes.
 type history struct {
-	mu     sync.Mutex
-	calls  []call
-	latest model.JobID
-	probes []model.JobID
+	mu                 sync.Mutex
+	calls              []call
+	latest, latestWork model.JobID
+	probes             []model.JobID
 }
 
 func (h *history) record(c call, err error) {
@@ -48,6 +48,8 @@ func (h *history) record(c call, err error) {
 	if c.verb == "submit" && c.found {
 		if h.latest = max(h.latest, c.job); isProbe(c.tag) {
 			h.probes = append(h.probes, c.job)
+		} else {
+			h.latestWork = c.job
 		}
 	}
 }
@@ -92,6 +94,12 @@ func (t *trial) work(ctx context.Context, random *rand.Rand) {
 		if serial%3 == 2 { // a gang, which does its work on its second node
 			job.Slots, job.Spread = "2", "1"
 			job.Command = []string{"sh", "-c", `covey exec "$(sed -n '2s/ .*//p' "$COVEY_HOSTFILE")" -- sh -c "$0"`, task}
+		}
+		if t.history.mu.Lock(); serial%7 == 6 && t.history.latestWork != 0 {
+			job.AfterAny = []model.JobID{t.history.latestWork}
+		}
+		if t.history.mu.Unlock(); serial%8 == 7 { // which has the voters store an object, and each node fetch it
+			job.EachLine = []string{tag, "b", "c", "d"}
 		}
 		t.background.Go(func() { t.submit(ctx, through, job) })
 		time.Sleep(50 * time.Millisecond)
