@@ -2,12 +2,16 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/covey-sched/covey/agent/hook"
+	"github.com/covey-sched/covey/agent/wire"
+	"github.com/covey-sched/covey/node/pull"
 	"github.com/covey-sched/covey/sched/match"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -21,6 +25,12 @@ type Policy struct {
 	Sensors        map[string]string  `json:"sensors,omitempty"         yaml:"sensors"`
 	SensorInterval string             `json:"sensor_interval,omitempty" yaml:"sensor_interval"`
 	Thresholds     map[string]float64 `json:"thresholds,omitempty"      yaml:"thresholds"`
+
+	Sources []pull.Source `json:"sources,omitempty" yaml:"sources"`
+	// Prepare and Cleanup are shell commands that run around each container, each for at most HookTimeout.
+	Prepare     string `json:"prepare,omitempty"      yaml:"prepare"`
+	Cleanup     string `json:"cleanup,omitempty"      yaml:"cleanup"`
+	HookTimeout string `json:"hook_timeout,omitempty" yaml:"hook_timeout"`
 }
 
 // Slot is Count fixed slots, or one. Without Memory, each has its CPUs' part of the node's.
@@ -31,12 +41,27 @@ type Slot struct {
 }
 
 func (p *Policy) interval() (time.Duration, error) {
-	const least = 100 * time.Millisecond
-	interval, err := model.ParseDuration(cmp.Or(p.SensorInterval, "5s"))
-	if err == nil && interval < least {
-		err = model.Errorf(model.Invalid, "it must be at least %s", least)
+	return hook.ParseInterval("sensor_interval", cmp.Or(p.SensorInterval, "5s"))
+}
+
+func (p *Policy) hookTimeout() (time.Duration, error) {
+	return hook.ParseInterval("hook_timeout", cmp.Or(p.HookTimeout, "1m"))
+}
+
+// hooks returns nil if there are none.
+func (p *Policy) hooks() *wire.Hooks {
+	if p.Prepare == "" && p.Cleanup == "" {
+		return nil
 	}
-	return interval, model.In("sensor_interval", err)
+	timeout, _ := p.hookTimeout() // checked with the offer
+	return &wire.Hooks{Prepare: p.Prepare, Cleanup: p.Cleanup, Timeout: timeout}
+}
+
+// serveSources pulls work until ctx ends, and returns how to wait for what is under way then.
+func (n *node) serveSources(ctx context.Context) (wait func()) {
+	return pull.Start(ctx, pull.Config{
+		Sources: n.options.policy().Sources, Dir: n.folder.Join("fetched"), Self: n.id, Offer: &n.offer, Cluster: n.server, Logger: n.config.Logger,
+	})
 }
 
 // addTo checks the policy against an offer's capacity, and puts it in.
@@ -44,6 +69,7 @@ func (p *Policy) addTo(offer *model.Offer) error {
 	offer.Accept, offer.Rank = strings.TrimSpace(p.Accept), strings.TrimSpace(p.Rank)
 	offer.Sensors, offer.Thresholds = slices.Sorted(maps.Keys(p.Sensors)), p.Thresholds
 	_, err := p.interval()
+	_, timeoutErr := p.hookTimeout()
 	if len(p.Sensors) > model.MaxNamed {
 		return model.Errorf(model.TooLarge, "a node may have at most %d sensors", model.MaxNamed)
 	}
@@ -61,7 +87,7 @@ func (p *Policy) addTo(offer *model.Offer) error {
 			return model.Errorf(model.Invalid, "thresholds: %s must be a number", name)
 		}
 	}
-	return cmp.Or(err, match.CheckOwner(offer.Accept, offer.Rank), model.In("slots", p.addSlots(offer)))
+	return cmp.Or(err, timeoutErr, pull.Check(p.Sources), match.CheckOwner(offer.Accept, offer.Rank), model.In("slots", p.addSlots(offer)))
 }
 
 func (p *Policy) addSlots(offer *model.Offer) (err error) {

@@ -4,27 +4,23 @@ package sensor
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"math"
-	"os/exec"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
 
+	"github.com/covey-sched/covey/agent/hook"
 	"github.com/covey-sched/covey/sched/model"
 )
 
-const (
-	// minTimeout is what a command gets even if it is run more often than that.
-	minTimeout = 5 * time.Second
-	maxOutput  = 256
-)
+// minTimeout is what a command gets even if it is run more often than that.
+const minTimeout = 5 * time.Second
 
 // Sampler keeps the latest readings. A sensor whose command fails has none.
 type Sampler struct {
@@ -98,29 +94,13 @@ func loadAverage() (float64, error) {
 }
 
 func run(ctx context.Context, script string, timeout time.Duration) (float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	pipe, err := command.StdoutPipe()
-	if err != nil {
+	var output strings.Builder
+	if err := (hook.Command{Script: script, Env: os.Environ(), Timeout: timeout, Output: &output}).Run(ctx); err != nil {
 		return 0, err
 	}
-	command.Cancel = func() error {
-		_ = pipe.Close() // which a process that left the group may hold open
-		return syscall.Kill(-command.Process.Pid, syscall.SIGKILL)
-	}
-	if err := command.Start(); err != nil {
-		return 0, err
-	}
-	output, _ := io.ReadAll(io.LimitReader(pipe, maxOutput))
-	_ = pipe.Close()
-	if err := command.Wait(); err != nil {
-		return 0, err
-	}
-	value, err := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
+	value, err := strconv.ParseFloat(strings.TrimSpace(output.String()), 64)
 	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
-		return 0, fmt.Errorf("it printed %.40q, and not one number", output)
+		return 0, fmt.Errorf("it printed %.40q, and not one number", &output)
 	}
 	return value, nil
 }

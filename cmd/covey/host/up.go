@@ -19,6 +19,7 @@ import (
 	"github.com/covey-sched/covey/node"
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/client"
+	"github.com/covey-sched/covey/node/pull"
 )
 
 // Commands returns the package's commands.
@@ -72,7 +73,7 @@ func runsNode(command *cobra.Command, joins bool) *cobra.Command {
 	set.StringVar(&f.Memory, "memory", "", "the `size` of memory to offer (default: detected)")
 	set.StringArrayVar(&f.resources, "resource", nil, "offer a count, as `NAME=N`, or devices, as NAME=A,B; may be repeated")
 	set.StringArrayVar(&f.labels, "label", nil, "a label, as `KEY=VALUE`; may be repeated")
-	set.StringVar(&f.config, "config", "", "a YAML `file` with these flags as keys, and the owner's policy")
+	set.StringVar(&f.config, "config", "", "a YAML `file` with these flags as keys, the owner's policy, and sources of work")
 	set.BoolVar(&f.child, childFlag, false, "")
 	set.Lookup(childFlag).Hidden = true
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -122,7 +123,7 @@ func (f *upFlags) nodeConfig(command *cobra.Command, args []string) (config node
 	if config.Join = strings.TrimSpace(config.Join); config.Join == "" && (command.Flags().Changed("join") || file.Join != "" && len(args) == 0) {
 		err = cli.Usagef("--join has an empty value; `covey invite` on a member prints an invitation")
 	}
-	return config, cmp.Or(err, labelErr, resourceErr, dirErr, config.Options.Check())
+	return config, cmp.Or(err, labelErr, resourceErr, dirErr, config.Options.Check(), pull.CheckAccounts(file.Terms.Sources))
 }
 
 // greet says what the node has become and, on a terminal, how to add the next machine.
