@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/covey-sched/covey/agent/account"
 	"github.com/covey-sched/covey/agent/hook"
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/node/pull"
@@ -54,7 +55,7 @@ func (p *Policy) hooks() *wire.Hooks {
 		return nil
 	}
 	timeout, _ := p.hookTimeout() // checked with the offer
-	return &wire.Hooks{Prepare: p.Prepare, Cleanup: p.Cleanup, Timeout: timeout}
+	return &wire.Hooks{Prepare: p.Prepare, Cleanup: p.Cleanup, Env: hook.Environment(new(account.Own())), Timeout: timeout}
 }
 
 // serveSources pulls work until ctx ends, and returns how to wait for what is under way then.

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/covey-sched/covey/agent/account"
 	"github.com/covey-sched/covey/agent/confine"
 	"github.com/covey-sched/covey/agent/hook"
 	"github.com/covey-sched/covey/sched/model"
@@ -53,15 +52,15 @@ func (c *container) cleanUp(ending model.Ending) {
 
 // runHook runs a script as the keeper's own user, so it passes on nothing that the job's owner wrote.
 func (c *container) runHook(ctx context.Context, script string, more ...string) error {
-	bare := &container{Start: c.Start, tmpDir: c.tmpDir, job: &job{Job: c.job.Job}}
+	bare := &container{Start: c.Start, keeper: c.keeper, job: &job{Job: c.job.Job}}
 	granted := slices.DeleteFunc(bare.environment(""), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return !strings.HasPrefix(name, "COVEY_RESOURCE_") && !slices.Contains([]string{"COVEY_TASK", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_MEMORY"}, name)
 	})
-	environment := hook.Environment(new(account.Own()), slices.Concat(granted, more, []string{
+	environment := slices.Concat(c.job.Hooks.Env, granted, more, []string{
 		fmt.Sprint("COVEY_JOB=", c.Job), fmt.Sprint("COVEY_CONTAINER=", c.ID), "COVEY_NODE=" + c.job.Node,
-		"COVEY_USER=" + c.job.Owner.Name, "COVEY_QUEUE=" + c.job.Spec.QueueName(), "COVEY_TMPDIR=" + c.tmpDir,
-	})...)
+		"COVEY_USER=" + c.job.Owner.Name, "COVEY_QUEUE=" + c.job.Spec.QueueName(),
+	})
 	return hook.Command{Script: script, Env: environment, Timeout: c.job.Hooks.Timeout, Fork: c.keeper.launcher.forkHook}.Run(ctx)
 }
 

@@ -23,11 +23,11 @@ type result struct {
 
 // deliver takes outcomes to the source until ctx ends, whichever node has pulled their tasks.
 func (s *source) deliver(ctx, working context.Context) {
-	pace := backoff{source: s}
+	pace := backoff{longest: s.poll}
 	for ctx.Err() == nil {
 		outcomes, err := s.config.Cluster.AwaitOutcomes(ctx, service.Errand{Source: s.Name, Within: s.timeout + errandMargin})
 		if err == nil {
-			err = s.report(working, outcomes, &pace)
+			err = s.report(working, outcomes)
 		}
 		if err == nil {
 			pace.reset()
@@ -37,7 +37,7 @@ func (s *source) deliver(ctx, working context.Context) {
 	}
 }
 
-func (s *source) report(ctx context.Context, outcomes []service.Outcome, pace *backoff) (err error) {
+func (s *source) report(ctx context.Context, outcomes []service.Outcome) (err error) {
 	receipt := service.Receipt{Outcomes: ledger.Delivered{Source: s.Name, Serials: map[string]uint64{}}}
 	results := make([]result, len(outcomes))
 	for i, outcome := range outcomes {
@@ -47,7 +47,7 @@ func (s *source) report(ctx context.Context, outcomes []service.Outcome, pace *b
 	if len(results) > 0 {
 		err = tell(ctx, s, s.Exit, results)
 	}
-	pace.warn(ctx, "a source's exit command failed, and will be given its results again", err)
+	s.warn(ctx, "a source's exit command failed, and will be given its results again", err)
 	receipt.Arrived = err == nil
 	_ = s.config.Cluster.Acknowledge(ctx, receipt) // without it, they are delivered again
 	return err

@@ -29,7 +29,7 @@ func (s *source) journalPath() string { return filepath.Join(s.config.Dir, s.Nam
 // pull fetches tasks and sees them through, calling booked once they are jobs. It reports whether to ask for more at once.
 func (s *source) pull(ctx context.Context, opening service.Opening, booked func()) (fruitful bool) {
 	if opening.Fault != "" {
-		s.fetching.warn(ctx, "a source is not asked for work", errors.New(opening.Fault))
+		s.warn(ctx, "a source is not asked for work", errors.New(opening.Fault))
 		return false
 	}
 	offer := s.config.Offer
@@ -43,13 +43,13 @@ func (s *source) pull(ctx context.Context, opening service.Opening, booked func(
 		j, err = newJournal(s.journalPath(), heading{Fetch: rand.Text(), Clock: opening.Clock, Owner: owner})
 	}
 	if err != nil {
-		s.fetching.warn(ctx, "a source is not asked for work", err)
+		s.warn(ctx, "a source is not asked for work", err)
 		return false
 	}
 	defer j.Close()
 	// What it has printed may have been popped, so it counts however the command ends.
 	err = j.record(ctx, fetch)
-	s.fetching.warn(ctx, "a source's fetch command failed", err)
+	s.warn(ctx, "a source's fetch command failed", err)
 	return s.settle(ctx, j, booked) && err == nil
 }
 
@@ -73,13 +73,13 @@ func (s *source) settle(ctx context.Context, j *journal, booked func()) (fruitfu
 	var head heading
 	var output []byte
 	persist := func(what string, try func() error) bool {
-		for pace := (backoff{source: s}); ; {
+		for pace := (backoff{longest: s.poll}); ; {
 			err := try()
 			if err == nil {
 				return true
 			}
 			_ = j.Sync() // it may be needed for long; if this fails, the source's claim is left
-			if pace.warn(ctx, what, err); !pace.wait(ctx) {
+			if s.warn(ctx, what, err); !pace.wait(ctx) {
 				return false
 			}
 		}
@@ -117,7 +117,7 @@ func (s *source) logRejected(ctx context.Context, verdicts []service.Verdict) {
 		switch {
 		case v.Accepted:
 		case v.ID == nil || s.Reply != "":
-			s.fetching.warn(ctx, "a source's output was rejected", errors.New(v.Reason))
+			s.warn(ctx, "a source's output was rejected", errors.New(v.Reason))
 		default: // this is all that is left of it
 			s.logger.Warn("a task was rejected", "id", string(v.ID), "reason", v.Reason)
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/covey-sched/covey/agent/account"
 	"github.com/covey-sched/covey/node/service"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -60,7 +61,10 @@ func Start(ctx context.Context, config Config) (wait func()) {
 	for _, given := range config.Sources {
 		s := &source{Source: given, config: r.Config, logger: config.Logger.With("source", given.Name)}
 		s.poll, s.timeout, _ = given.times()
-		s.fetching = backoff{source: s, pause: s.poll}
+		if s.User == "" {
+			s.User = account.Own().Name
+		}
+		s.fetching = backoff{pause: s.poll, longest: s.poll}
 		r.workers.Go(func() {
 			// Nodes that start together must not call together.
 			if s.recover(ctx, working); sleep(ctx, rand.N(s.poll)) {
@@ -82,7 +86,7 @@ func (r *rota) rotate(ctx context.Context) {
 		switch {
 		case newcomer != nil:
 			line = append(line, newcomer)
-		case err != nil: // nor when a leader comes back
+		case err != nil: // they rest, so that a leader's return does not have all nodes call at once
 			for _, s := range line {
 				r.workers.Go(func() { r.rest(ctx, s) })
 			}
@@ -106,8 +110,7 @@ func (r *rota) await(ctx context.Context, line []*source) (opening service.Openi
 	}
 	pullers := make([]service.Puller, len(line))
 	for i, s := range line {
-		owner, _, _ := s.accounts() // a fault shows when the source is to be called
-		pullers[i] = service.Puller{Source: s.Name, User: owner.Name, Queue: s.queue()}
+		pullers[i] = service.Puller{Source: s.Name, User: s.User, Queue: s.queue()}
 	}
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()

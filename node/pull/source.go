@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/covey-sched/covey/agent/account"
@@ -110,6 +111,7 @@ type source struct {
 	logger        *slog.Logger
 	poll, timeout time.Duration
 	fetching      backoff
+	warned        sync.Map
 }
 
 func (s *source) command(script string, input []byte) (hook.Command, error) {
@@ -133,26 +135,23 @@ func tell[Item any](ctx context.Context, s *source, script string, items []Item)
 	return command.Run(ctx)
 }
 
-// backoff paces one kind of call to a source, and keeps a fault that lasts from flooding the log.
-type backoff struct {
-	source *source
-	pause  time.Duration
-	warned time.Time
+// warn logs each kind of fault once a minute, unless the node is stopping.
+func (s *source) warn(ctx context.Context, what string, err error) {
+	if last, warned := s.warned.Load(what); err != nil && ctx.Err() == nil && (!warned || time.Since(last.(time.Time)) > time.Minute) {
+		s.warned.Store(what, time.Now())
+		s.logger.Warn(what, "error", err)
+	}
 }
+
+// backoff paces one kind of call to a source.
+type backoff struct{ pause, longest time.Duration }
 
 func (b *backoff) reset() { b.pause = 0 }
 
 // wait doubles the pause, and sleeps for a half to one and a half times that. It reports whether ctx is still live.
 func (b *backoff) wait(ctx context.Context) bool {
-	b.pause = min(max(2*b.pause, firstPause), b.source.poll)
+	b.pause = min(max(2*b.pause, firstPause), b.longest)
 	return sleep(ctx, b.pause/2+rand.N(b.pause))
-}
-
-func (b *backoff) warn(ctx context.Context, what string, err error) {
-	if err != nil && ctx.Err() == nil && time.Since(b.warned) > time.Minute {
-		b.warned = time.Now()
-		b.source.logger.Warn(what, "error", err)
-	}
 }
 
 func sleep(ctx context.Context, duration time.Duration) bool {

@@ -33,6 +33,9 @@ type Opening struct {
 func AwaitRoom(c *Call, pullers []Puller) (Opening, error) {
 	opening := new(Opening)
 	err := c.Leader.Until(c, func(t leader.Turn) bool {
+		if !t.Linked(c.Node) {
+			return false
+		}
 		for _, p := range pullers {
 			vacancy, err := t.Vacancy(c.Node, p.Source, p.User, p.Queue)
 			if err != nil {
