@@ -24,14 +24,15 @@ func (c *container) prepare() error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	outcome := make(chan error, 1)
-	go func() { outcome <- c.runHook(ctx, hooks.Prepare) }()
+	var err error
+	ended := make(chan struct{})
+	go func() { defer close(ended); err = c.runHook(ctx, hooks.Prepare) }()
 	select {
 	case why := <-c.stops:
 		cancel()
-		<-outcome
+		<-ended
 		return neverStarted(why)
-	case err := <-outcome:
+	case <-ended:
 		if err == nil {
 			return nil
 		}

@@ -19,7 +19,11 @@ func (l *Leader) Until(ctx context.Context, poll func(Turn) bool) error {
 	return l.Converse(ctx, everyPass, nil, func(Turn) error { return nil }, func(t Turn) (bool, error) { return poll(t), nil })
 }
 
+// courierRest is how long a courier stays one without asking for outcomes.
+const courierRest = 4 * tickEvery
+
 // courier is who takes a source's outcomes to it. One node does at a time, which keeps them in order and in large batches.
+// It goes on until it fails, so that one which cannot reach the source is seldom waited for.
 type courier struct {
 	node  model.NodeID
 	until time.Time
@@ -42,6 +46,9 @@ func (l *Leader) courierOf(source string) *courier {
 // Entrust returns outcomes for a node to deliver within a time, or none if there are none or another is at it.
 func (t Turn) Entrust(source string, node model.NodeID, within time.Duration) []ledger.Outcome {
 	outbox, c := t.Ledger().Outbox(source), t.leader.courierOf(source)
+	if c.node == node {
+		c.until = time.Now().Add(courierRest)
+	}
 	if len(outbox) == 0 || !t.Linked(node) || c.node != node && t.Linked(c.node) && time.Now().Before(c.until) {
 		return nil
 	}
@@ -69,7 +76,9 @@ func (c *courier) choose(outbox map[string]ledger.Outcome) []ledger.Outcome {
 // Return ends a node's errand, and drops the outcomes if they have arrived.
 func (t Turn) Return(node model.NodeID, outcomes ledger.Delivered, arrived bool) {
 	c := t.leader.courierOf(outcomes.Source)
-	if c.node == node {
+	if c.node == node && arrived {
+		c.until = time.Now().Add(courierRest)
+	} else if c.node == node {
 		c.node = 0
 	}
 	for task := range outcomes.Serials {
