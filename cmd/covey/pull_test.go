@@ -33,9 +33,18 @@ func TestPulledTasksAreOrdinaryJobs(t *testing.T) {
 	expectEqual(t, "its output", n.Must("logs", "1"), "db 7")
 	expectEqual(t, "its id in the source", n.Job("1").SourceID, "7")
 
+	n.Must("retry", "1")
+	expectEqual(t, "the job of the result after a retry", s.await("results", 2)[1].Job, result.Job)
+
 	s.offer("endless", "sleep 600")
 	n.Must("cancel", s.await("replies", 4)[3].Job.String())
-	expectEqual(t, "the result of a cancelled job", s.await("results", 2)[1].State, model.Cancelled)
+	expectEqual(t, "the result of a cancelled job", s.await("results", 3)[2].State, model.Cancelled)
+
+	absent := model.NewObject(model.User{Name: "guest"}, make([]byte, 32), 1)
+	s.offerText(`{"id": "lines", "command": ["echo", "{}"], "each_line": ["Zoë's"], "after_fail": [1]}
+		{"id": "absent", "command": ["true"], "inputs": [{"name": "x", "archive": "` + string(absent) + `"}]}`)
+	expectEqual(t, "the output of a task with lines", n.Must("logs", s.await("results", 4)[3].Job.String()), "Zoë's")
+	expectContains(t, s.await("replies", 6)[5].Reason, "an input is not stored")
 }
 
 func TestSourcesTakeTurnsAfterQueuedWork(t *testing.T) {

@@ -89,7 +89,7 @@ func (s *source) settle(ctx context.Context, j *journal, booked func()) (fruitfu
 	}
 	drafts, refused := s.parse(output)
 	var verdicts []service.Verdict
-	if len(drafts) > 0 && !persist("fetched tasks wait for a leader", func() (err error) {
+	if len(drafts) > 0 && !persist("fetched tasks cannot be submitted yet", func() (err error) {
 		verdicts, err = s.config.Cluster.SubmitPulled(ctx, service.Haul{Fetch: head.Fetch, Clock: head.Clock, Owner: head.Owner, Drafts: drafts})
 		return err
 	}) {

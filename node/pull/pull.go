@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -52,6 +53,12 @@ type rota struct {
 
 // Start serves the sources until ctx ends. The function returns when their commands have ended too.
 func Start(ctx context.Context, config Config) (wait func()) {
+	journals, _ := os.ReadDir(config.Dir) // there is none before the first fetch
+	for _, journal := range journals {
+		if !slices.ContainsFunc(config.Sources, func(s Source) bool { return s.Name == journal.Name() }) {
+			config.Logger.Warn("what was last fetched from a source waits until the --config has it again", "source", journal.Name(), "in", config.Dir)
+		}
+	}
 	if len(config.Sources) == 0 {
 		return func() {}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/covey-sched/covey/node/service"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 var (
@@ -18,8 +19,25 @@ func (s *Server) AwaitRoom(ctx context.Context, pullers []service.Puller) (servi
 	return opAwaitRoom.ask(ctx, s, service.Origin{}, pullers)
 }
 
-// SubmitPulled implements pull.Cluster.
-func (s *Server) SubmitPulled(ctx context.Context, haul service.Haul) ([]service.Verdict, error) {
+// SubmitPulled implements pull.Cluster. A majority of the voters gets the tasks' objects first.
+func (s *Server) SubmitPulled(ctx context.Context, haul service.Haul) (verdicts []service.Verdict, err error) {
+	ctx, release := context.WithCancel(ctx)
+	defer release()
+	haul.Faults = map[string]string{}
+	for i := range haul.Drafts {
+		draft := &haul.Drafts[i]
+		objects, fault := s.objectsOf(haul.Owner, draft)
+		if fault == nil && len(objects) > 0 {
+			unpin := s.Store.Pin(objects)
+			defer func() { unpin(err == nil) }()
+			draft.Holders, fault = s.holdOnMajority(ctx, objects)
+		}
+		if code := model.CodeOf(fault); code == model.NotFound || code == model.Forbidden {
+			haul.Faults[draft.Job.Pulled.ID] = fault.Error()
+		} else if fault != nil {
+			return nil, fault
+		}
+	}
 	return opSubmitPulled.ask(ctx, s, service.Origin{}, haul)
 }
 

@@ -61,6 +61,8 @@ type Haul struct {
 	Clock  uint64
 	Owner  model.User
 	Drafts []api.Draft
+	// Faults says, by task, why its objects cannot be had.
+	Faults map[string]string
 }
 
 // Verdict is what a source's reply command is told of a task.
@@ -102,9 +104,12 @@ func (h *Haul) admit(t leader.Turn, draft api.Draft) Verdict {
 		if l.HasEnded(pulled.Source, pulled.ID, h.Clock) {
 			return Verdict{Retry: true, Reason: "a job with this id has ended, and the source may not have known when it offered the task"}
 		}
+		if fault := h.Faults[pulled.ID]; fault != "" {
+			return Verdict{Reason: fault}
+		}
 		var err error
 		if job, err = submitAs(t, Caller{User: h.Owner}, draft); err != nil {
-			return Verdict{Retry: l.Jobs.Len() >= model.MaxLiveJobs, Reason: err.Error()}
+			return Verdict{Retry: l.Jobs.Len() >= model.MaxLiveJobs || model.CodeOf(err) == model.NotLeader, Reason: err.Error()}
 		}
 	}
 	t.Record(ledger.Change{Remember: &ledger.Request{ID: request, Outcome: uint64(job)}})
