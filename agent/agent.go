@@ -24,6 +24,7 @@ type Config struct {
 	Node, Rack string
 	Memory     model.Bytes
 	MultiUser  bool
+	Hooks      *wire.Hooks
 	Logger     *slog.Logger
 	// Fetch returns once the node has a copy. It fails with NotFound if there is none anywhere, and with Unavailable if another try may help.
 	Fetch func(context.Context, model.Object) error

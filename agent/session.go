@@ -97,6 +97,7 @@ func (s *Session) Order(orders *wire.Orders) {
 // localize adds what only this node knows.
 func (a *Agent) localize(job *wire.Job) {
 	job.Node, job.Rack, job.Socket = a.config.Node, a.config.Rack, a.config.Socket
+	job.Hooks = a.config.Hooks
 	job.Program, _ = os.Executable()
 	var err error
 	if job.Account, err = a.accountOf(job.Owner); err != nil {

@@ -108,9 +108,11 @@ func (n *node) run(parent context.Context) (stopped Stopped, err error) {
 	workers.Go(func() { n.followRoster(ctx) })
 	workers.Go(func() { n.findPeers(ctx) })
 	workers.Go(func() { n.keepHouse(ctx) })
+	awaitSources := n.serveSources(ctx)
 	n.announce(ctx)
 
 	<-ctx.Done()
+	awaitSources()
 	stopped, err = n.leave(context.Cause(ctx))
 	stopWorking()
 	workers.Wait()
@@ -217,7 +219,7 @@ func (n *node) startServing() error {
 	n.agent, err = agent.Start(agent.Config{
 		Fetch:   func(ctx context.Context, object model.Object) error { return n.store.Ensure(ctx, object, 0) },
 		DataDir: n.folder.Path, Socket: api.Socket(n.folder.Path), Node: n.offer.Name, Rack: n.offer.Rack, Memory: n.offer.Capacity.Memory,
-		MultiUser: n.book.Current().MultiUser, Logger: n.config.Logger,
+		MultiUser: n.book.Current().MultiUser, Hooks: n.options.policy().hooks(), Logger: n.config.Logger,
 	})
 	if err != nil {
 		return errors.Join(err, socket.Close())

@@ -37,6 +37,8 @@ type container struct {
 	unpacked []unpacked
 	// hasRoom, under the keeper's lock, says that its inputs take room on the disk, or may be about to.
 	hasRoom bool
+	// owesCleanup says that the node's hook must run at its end.
+	owesCleanup bool
 	// waited is how long it was empty.
 	waited time.Duration
 	// gate is nil unless it waits for its gang. ready, under the keeper's lock, says that its gang need not wait for it.
@@ -108,6 +110,7 @@ func (c *container) run() model.Exit {
 		c.group = nil
 	}
 	c.mu.Unlock()
+	c.cleanUp(exit.Ending)
 	exit.Scratch = c.removeFolders()
 	return exit
 }
@@ -120,6 +123,9 @@ func (c *container) begin() error {
 		return err
 	}
 	if err := c.stage(); err != nil {
+		return err
+	}
+	if err := c.prepare(); err != nil {
 		return err
 	}
 	workdir, err := c.makeFolders()

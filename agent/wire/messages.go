@@ -52,6 +52,8 @@ type Job struct {
 	Node, Rack string
 	// Socket is the node's, and Program the path of the covey binary.
 	Socket, Program string
+	// Hooks is nil if the node has none.
+	Hooks *Hooks
 }
 
 // Start is one container to start.

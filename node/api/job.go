@@ -39,6 +39,10 @@ type Job struct {
 	Inputs      []string `json:"inputs,omitempty"`
 	// Files is set if tasks have left some in their scratch folders.
 	Files *Files `json:"files,omitempty"`
+	// Source is the one from which the job was pulled, and SourceID its id there.
+	Source   string `json:"source,omitempty"`
+	SourceID string `json:"source_id,omitempty"`
+
 	// App is set if the job has a master, whose containers are its further tasks.
 	App *App `json:"app,omitempty"`
 

@@ -67,6 +67,7 @@ type Leader struct {
 	// waiters are polled after the next pass if their job is due.
 	waiters   map[model.JobID][]*waiter
 	due       []model.JobID
+	couriers  map[string]*courier
 	signer    *trust.Signer
 	leases    map[keeperID]*lease
 	lastFit   map[model.NodeID]time.Time

@@ -52,6 +52,9 @@ func (l *Leader) Converse(ctx context.Context, job model.JobID, spans []time.Dur
 // answerWaiters comes after a pass, and before its changes are proposed.
 func (l *Leader) answerWaiters() {
 	l.due = append(l.due, l.sched.Stirred()...)
+	if l.waiters[everyPass] != nil {
+		l.due = append(l.due, everyPass)
+	}
 	slices.Sort(l.due)
 	for _, job := range slices.Compact(l.due) {
 		l.waiters[job] = slices.DeleteFunc(l.waiters[job], func(w *waiter) bool {

@@ -39,17 +39,16 @@ func (s *Server) storeObject(r *request) error {
 
 // Submit queues a job once a majority of the voters has its objects, and returns an api.Submitted in JSON.
 func (s *Server) Submit(ctx context.Context, origin service.Origin, draft api.Draft) (answer []byte, err error) {
-	spec := &draft.Job.Spec
-	if draft.Lines == nil && len(spec.Objects()) == 0 {
+	if draft.Lines == nil && len(draft.Job.Spec.Objects()) == 0 {
 		return opSubmit.fetch(ctx, s, origin, draft)
 	}
 	owner, err := s.ownerOf(ctx, origin)
-	if err == nil && draft.Lines != nil {
-		spec.Lines, err = s.Store.Put(owner, bytes.NewReader(draft.Lines))
+	if err != nil {
+		return nil, err
 	}
-	objects := spec.Objects()
-	if err != nil || slices.ContainsFunc(objects, func(object model.Object) bool { return !object.BelongsTo(owner) }) {
-		return nil, cmp.Or(err, service.ErrNotYours)
+	objects, err := s.objectsOf(owner, &draft)
+	if err != nil {
+		return nil, err
 	}
 	unpin := s.Store.Pin(objects)
 	defer func() { unpin(model.CodeOf(err) != model.Unavailable && ctx.Err() == nil) }()
@@ -63,6 +62,18 @@ func (s *Server) Submit(ctx context.Context, origin service.Origin, draft api.Dr
 		return opSubmit.try(ctx, s, on, origin, draft, func() io.Writer { written.Reset(); return &written })
 	})
 	return written.Bytes(), err
+}
+
+// objectsOf stores a draft's lines, and returns all of its objects if they are the owner's.
+func (s *Server) objectsOf(owner model.User, draft *api.Draft) (objects []model.Object, err error) {
+	spec := &draft.Job.Spec
+	if draft.Lines != nil {
+		spec.Lines, err = s.Store.Put(owner, bytes.NewReader(draft.Lines))
+	}
+	if objects = spec.Objects(); slices.ContainsFunc(objects, func(object model.Object) bool { return !object.BelongsTo(owner) }) {
+		err = cmp.Or(err, service.ErrNotYours)
+	}
+	return objects, err
 }
 
 // holdOnMajority returns voters that have the objects, and keep them until ctx ends. The others go on copying.

@@ -15,20 +15,24 @@ import (
 // Submit queues a job.
 func Submit(c *Call, draft api.Draft) (api.Submitted, error) {
 	id, err := once(c, "submit", func(t leader.Turn, caller Caller) (uint64, error) {
-		if err := cmp.Or(caller.maySubmit(), checkObjects(t.Ledger(), caller, &draft)); err != nil {
-			return 0, err
-		}
-		job := draft.Job.Clone() // the draft is used again if the leader changes
-		job.Owner = caller.User
-		size := len(draft.Script) + len(draft.Environment)
-		for _, word := range job.Spec.Command {
-			size += len(word)
-		}
-		t.Carry(size + 32*(len(job.Spec.Array)+len(job.Spec.After)) + 256*len(job.Spec.Inputs))
-		id, err := t.Submit(job, draft.Script, draft.Environment)
+		id, err := submitAs(t, caller, draft)
 		return uint64(id), err
 	})
 	return api.Submitted{ID: model.JobID(id)}, err
+}
+
+func submitAs(t leader.Turn, caller Caller, draft api.Draft) (model.JobID, error) {
+	if err := cmp.Or(caller.maySubmit(), checkObjects(t.Ledger(), caller, &draft)); err != nil {
+		return 0, err
+	}
+	job := draft.Job.Clone() // the draft is used again if the leader changes
+	job.Owner = caller.User
+	size := len(draft.Script) + len(draft.Environment)
+	for _, word := range job.Spec.Command {
+		size += len(word)
+	}
+	t.Carry(size + 32*(len(job.Spec.Array)+len(job.Spec.After)) + 256*len(job.Spec.Inputs))
+	return t.Submit(job, draft.Script, draft.Environment)
 }
 
 func (c Caller) maySubmit() error {

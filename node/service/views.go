@@ -65,6 +65,9 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 	if job.App != nil {
 		view.App, view.Command = &api.App{External: job.App.External}, append([]string{}, view.Command...)
 	}
+	if job.Pulled != nil {
+		view.Source, view.SourceID = job.Pulled.Source, job.Pulled.Name()
+	}
 	if job.AtOnce > 0 {
 		view.Array += fmt.Sprint("%", job.AtOnce)
 	}

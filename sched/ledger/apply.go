@@ -71,6 +71,8 @@ func (l *Ledger) Apply(change *Change) error {
 		return l.launch(change.Launch)
 	case change.Conclude != nil:
 		return l.conclude(change.Conclude)
+	case change.Delivered != nil:
+		l.deliver(change.Delivered)
 	case change.Node != nil:
 		l.putNode(*change.Node)
 	case change.Cluster != nil:
@@ -137,6 +139,7 @@ func (l *Ledger) add(submit *Submit) {
 	}
 	l.Jobs.add(submit.Job.ID, submit.Job.Clone())
 	l.useContent(submit.Job, 1)
+	l.indexPulled(submit.Job)
 }
 
 func (l *Ledger) drop(drop *Drop) error {
@@ -210,6 +213,7 @@ func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	job.Ended, job.Tries, job.Granted, job.Gangs, job.Asks = at, nil, nil, nil, job.OwnAsks()
 	job.Spec.Script, job.Spec.Environment = "", ""
 	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history
+	l.postOutcome(job)
 	if l.History != nil {
 		l.History.addJob(job)
 		l.History.trim(l.Cluster.Settings.Retention)

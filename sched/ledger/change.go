@@ -40,6 +40,8 @@ type Change struct {
 	Launch   model.ContainerID
 	Conclude *Conclude
 
+	Delivered *Delivered
+
 	Node       *model.Node
 	Cluster    *model.Cluster
 	Credential *model.Credential

@@ -26,6 +26,7 @@ type Ledger struct {
 	requests requests
 	spare    []*model.Container
 	byKey    map[model.Key]model.NodeID
+	sources  map[string]*source
 }
 
 // Head is the ledger's counters and cluster-wide values.
@@ -40,6 +41,8 @@ type Head struct {
 	LastNode      model.NodeID
 	LastJob       model.JobID
 	LastContainer model.ContainerID
+	// PullClock rises whenever a pulled job ends, or a source has heard of some that have.
+	PullClock uint64
 	// Past is replaced whole.
 	Past model.Past
 }
@@ -76,6 +79,10 @@ func (l *Ledger) WorkingCopy() *Ledger {
 	}
 	for job := range l.Jobs.All() {
 		clone.Jobs.add(job.ID, job.Clone())
+		clone.indexPulled(job)
+	}
+	for outcome := range l.outcomes {
+		clone.loadOutcome(outcome)
 	}
 	for container := range l.Containers.All() {
 		clone.indexContainer(*container, clone.Jobs.Get(container.Job), clone.Nodes[container.Node])

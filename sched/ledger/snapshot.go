@@ -29,6 +29,7 @@ type record struct {
 	RemainsBlob []byte
 	Remains     *remains
 	Files       *Files
+	Outcome     *Outcome
 	End         bool
 }
 
@@ -79,6 +80,9 @@ func (s *Snapshot) Write(w io.Writer) error {
 	}
 	for container := range l.Containers.All() {
 		write(record{Container: container})
+	}
+	for outcome := range l.outcomes {
+		write(record{Outcome: &outcome})
 	}
 	for ids := range slices.Chunk(l.requests.order, 1024) {
 		chunk := make([]Request, len(ids))
@@ -153,6 +157,9 @@ func (l *Ledger) load(r *record) error {
 	case r.Job != nil && l.Jobs.Get(r.Job.ID) == nil:
 		l.Jobs.add(r.Job.ID, r.Job)
 		l.useContent(r.Job, 1)
+		l.indexPulled(r.Job)
+	case r.Outcome != nil:
+		l.loadOutcome(*r.Outcome)
 	case r.Container != nil && l.Jobs.Get(r.Container.Job) != nil && l.Nodes[r.Container.Node] != nil:
 		l.indexContainer(*r.Container, l.Jobs.Get(r.Container.Job), l.Nodes[r.Container.Node])
 	case r.Requests != nil:

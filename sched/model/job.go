@@ -182,6 +182,8 @@ type Job struct {
 
 	Owner User
 	Spec  Spec
+	// Pulled is nil unless it came from a source.
+	Pulled *Pulled
 	// Locked says that only an admin may release the job.
 	Locked    bool
 	Cancelled bool
