@@ -100,9 +100,7 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 		}
 		ending.Cause = model.CausePreempted
 	default:
-		if s.restartsMaster(job, container, ending) {
-			tries.Failures++
-		} else if ending.State() == model.Failed && tries.Failures < job.Spec.Retries {
+		if s.restartsMaster(job, container, ending) || ending.State() == model.Failed && tries.Failures < job.Spec.Retries {
 			tries.Failures, tries.FailedOn = tries.Failures+1, container.Node
 		} else if !job.Spec.Restart {
 			return nil, ending

@@ -40,7 +40,7 @@ func (e sourceError) Unwrap() error { return e.error }
 func (d *draft) append(source io.Reader) error {
 	for buffer := make([]byte, 256*model.KiB); ; {
 		size, readErr := source.Read(buffer)
-		if err := d.write(buffer[:size]); err != nil || readErr == io.EOF { //nolint:errorlint // only this very one is a clean end
+		if err := d.write(buffer[:size]); err != nil || readErr == io.EOF {
 			return err
 		}
 		if readErr != nil {

@@ -179,13 +179,17 @@ func (h *History) trim(retention model.Retention) {
 
 func (h *History) forgetOldest() {
 	id := h.ended[0].ID
-	for len(h.results[id]) > 0 {
-		h.dropBlock(id)
-	}
+	h.dropResults(id)
 	h.discard(id)
 	delete(h.jobs, id)
 	h.ended[0] = nil
 	h.ended, h.stripped, h.bare = h.ended[1:], max(h.stripped-1, 0), max(h.bare-1, 0)
+}
+
+func (h *History) dropResults(id model.JobID) {
+	for len(h.results[id]) > 0 {
+		h.dropBlock(id)
+	}
 }
 
 // dropBlock forgets a job's oldest results, and reports whether it had any.

@@ -63,8 +63,7 @@ func (h *History) reopen(id model.JobID, tasks model.TaskSet) {
 		delete(h.jobs, id)
 	}
 	kept := slices.DeleteFunc(slices.Collect(h.Results(id, 0, model.MaxTaskIndex)), func(r Result) bool { return tasks.Has(r.Task) })
-	for h.dropBlock(id) { //nolint:revive // it goes on until none is left
-	}
+	h.dropResults(id)
 	for i := range kept {
 		h.addResult(id, &kept[i])
 	}

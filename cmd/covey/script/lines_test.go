@@ -19,7 +19,7 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for text, complaint := range map[string]string{
-		"\xff\xfea\x00": "UTF-16", "a\n\ncaf\xe9\n": "line 3 is not UTF-8", " \r\n": "no lines", strings.Repeat("x", 70_000): "line 1 is longer",
+		"\xff\xfea\x00": "UTF-16", "a\n\ncaf\xe9\n": "line 3 is not UTF-8", "\r\n\n": "no lines", strings.Repeat("x", 70_000): "line 1 is longer",
 	} {
 		if _, err := script.Lines(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), complaint) {
 			t.Errorf("%.20q: got %v, want %q", text, err, complaint)

@@ -20,7 +20,7 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 func Each(source io.Reader, visit func(*tar.Header, io.Reader) error) error {
 	for archive := tar.NewReader(source); ; {
 		header, err := archive.Next()
-		if err == io.EOF { //nolint:errorlint // only this very one is a clean end
+		if err == io.EOF {
 			return nil
 		}
 		if err != nil {
