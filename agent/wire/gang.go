@@ -58,10 +58,13 @@ type Briefing struct {
 	Program     string
 	Argv        []string
 	Start, Stop string
+	// Terminal says that the standard streams are one, which the command is to control.
+	Terminal bool
 }
 
 // WithStewardSocket calls use with the path at which the steward of a gang listens. That is named
 // after the gang's token, in a folder that users cannot list, so whoever finds one there has the right to it.
+// The keeper's socket for feeds is reached in the same way, under a name that is no token.
 func WithStewardSocket(dataDir, token string, use func(path string) error) error {
 	dir, err := os.Open(filepath.Join(dataDir, "work"))
 	if err != nil {

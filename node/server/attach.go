@@ -47,15 +47,23 @@ func (s *Server) attach(r *request) error {
 		return model.Errorf(model.Unavailable, "node %s cannot be reached: %v", name, err)
 	}
 	defer far.Close()
-	r.out.Header().Set("Connection", "Upgrade")
-	r.out.Header().Set("Upgrade", api.StewardProtocol)
-	r.out.WriteHeader(http.StatusSwitchingProtocols)
-	if near, buffered, err := http.NewResponseController(r.out).Hijack(); err == nil {
-		early, _ := buffered.Peek(buffered.Reader.Buffered()) // the server may have read on since it sent the header
-		_, _ = far.Write(early)                               // a failure ends the splice
+	if near, err := r.upgrade(api.StewardProtocol, far); err == nil {
 		splice(near, far)
 	}
 	return nil
+}
+
+// upgrade returns the client's connection, to be spliced with far.
+func (r *request) upgrade(protocol string, far net.Conn) (net.Conn, error) {
+	r.out.Header().Set("Connection", "Upgrade")
+	r.out.Header().Set("Upgrade", protocol)
+	r.out.WriteHeader(http.StatusSwitchingProtocols)
+	near, buffered, err := http.NewResponseController(r.out).Hijack()
+	if err == nil {
+		early, _ := buffered.Peek(buffered.Reader.Buffered()) // the server may have read on since it sent the header
+		_, _ = far.Write(early)                               // a failure ends the splice
+	}
+	return near, err
 }
 
 func (s *Server) dialSteward(ctx context.Context, on model.NodeID, token string) (net.Conn, error) {

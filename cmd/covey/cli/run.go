@@ -40,13 +40,14 @@ func submitCommand() *cobra.Command {
 }
 
 func runCommand(host Host) *cobra.Command {
-	flags := newJobFlags()
+	flags, input := newJobFlags(), &standardInput{}
 	command := &cobra.Command{
 		Use: "run [flags] (-- COMMAND | SCRIPT) [ARG...]", Short: "Run a job, stream its output and exit with its code", GroupID: JobGroup,
-		Long:    "Run a job, stream its output and exit with its code.\nCtrl-C cancels the job; a hang-up leaves it running.",
-		Example: "  covey run --cpus 4 --memory 8G -- make -j4\n  covey run --local=3 --array 1-100 -- sh -c 'echo $COVEY_TASK on $COVEY_NODE'",
+		Long:    "Run a job, stream its output and exit with its code.\nA pipe or a file on standard input is passed on.\nCtrl-C cancels the job; a hang-up leaves it running, unless it has --pty.",
+		Example: "  covey run --cpus 4 --memory 8G -- make -j4\n  zcat words.gz | covey run -- sort\n  covey run --pty --cpus 4\n  covey run --local=3 --array 1-100 -- sh -c 'echo $COVEY_TASK on $COVEY_NODE'",
 	}
 	flags.addTo(command)
+	input.addTo(command)
 	local := command.Flags().Int("local", 0, "run on this `number` of temporary nodes on this machine")
 	command.Flags().Lookup("local").NoOptDefVal = "1"
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -55,7 +56,7 @@ func runCommand(host Host) *cobra.Command {
 		if err != nil && !temporary {
 			return err
 		}
-		submission, err := flags.submission(command, args, !temporary && c.IsRemote())
+		submission, err := input.submission(flags, command, args, !temporary && c.IsRemote())
 		if err != nil {
 			return err
 		}
@@ -70,16 +71,17 @@ func runCommand(host Host) *cobra.Command {
 			defer stop()
 			c = client.Local(dataDir, "")
 		}
-		return run(command.Context(), c, submission)
+		return run(command.Context(), c, submission, input)
 	}
 	return command
 }
 
-func run(ctx context.Context, c *client.Client, submission *api.Submission) error {
+func run(ctx context.Context, c *client.Client, submission *api.Submission, input *standardInput) error {
 	// From before the submission, so that no job is left behind by a Ctrl-C that comes with it.
 	interrupts := make(chan os.Signal, 2)
 	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
 	signal.Ignore(syscall.SIGPIPE)
+	input.catchHangUp(c, interrupts)
 	id, err := c.Submit(ctx, submission)
 	if err != nil {
 		return err
@@ -90,6 +92,7 @@ func run(ctx context.Context, c *client.Client, submission *api.Submission) erro
 	go func() {
 		received := (<-interrupts).(syscall.Signal)
 		interrupted <- received
+		input.restore()
 		go func() {
 			if _, err := c.Cancel(ctx, api.Target{Job: id}); err != nil {
 				Sayf("job %d is not cancelled: %v", id, err)
@@ -101,7 +104,7 @@ func run(ctx context.Context, c *client.Client, submission *api.Submission) erro
 		Sayf("not waiting for job %d to stop; `covey show %d` says whether it has", id, id)
 	}()
 
-	job, err := follow(following, c, id, submission.App)
+	job, err := input.passDuring(ctx, c, id, func() (api.Job, error) { return follow(following, c, id, submission.App) })
 	if errors.Is(err, syscall.EPIPE) { // as in a pipeline, a job whose reader has left is ended
 		_, err = c.Cancel(ctx, api.Target{Job: id})
 		return cmp.Or[error](err, exitCode(128+syscall.SIGPIPE))

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/covey-sched/covey/cmd/covey/cli"
+	"github.com/covey-sched/covey/cmd/covey/stdin"
 	"github.com/covey-sched/covey/node/client"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -26,7 +27,7 @@ var forwarded = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, sys
 type call struct {
 	node string
 	order
-	*stream
+	*line
 	ends []end
 	err  error
 }
@@ -115,14 +116,14 @@ func runAll(calls []*call) {
 		if os.SameFile(input, null) { // which spares a pipe for each copy
 			each.Readers = 0
 		}
-		each.stream = newStream(func(syscall.Signal) {})
-		each.send(frame{Order: &each.order})
+		each.line = newLine(func(syscall.Signal) {})
+		each.Send(frame{Order: &each.order})
 		running.Go(func() { each.run(c, &writing) })
 	}
 	go func() {
 		for received := range signals {
 			for _, each := range calls {
-				each.send(frame{Signal: received.(syscall.Signal)})
+				each.Send(frame{Signal: received.(syscall.Signal)})
 			}
 		}
 	}()
@@ -133,8 +134,9 @@ func runAll(calls []*call) {
 func forwardInput(readers []*call) {
 	for size := 1; size > 0 && len(readers) > 0; {
 		data := make([]byte, 32<<10)
+		stdin.Await(stdin.Forever)
 		size, _ = io.ReadAtLeast(os.Stdin, data, 1) // an error is its end
-		readers = slices.DeleteFunc(readers, func(each *call) bool { return !each.send(frame{Data: data[:size]}) })
+		readers = slices.DeleteFunc(readers, func(each *call) bool { return !each.Send(frame{Data: data[:size]}) })
 	}
 }
 
@@ -142,10 +144,10 @@ func (c *call) run(through *client.Client, writing *sync.Mutex) {
 	failure := make(chan error, 1)
 	go func() {
 		failure <- c.stayAttached(through)
-		c.close(always)
+		c.Close()
 	}()
 	for c.ends == nil {
-		f, open := c.receive()
+		f, open := c.Receive()
 		if !open {
 			c.err = <-failure
 			return
@@ -154,14 +156,15 @@ func (c *call) run(through *client.Client, writing *sync.Mutex) {
 			writing.Lock()
 			_, err := map[int]*os.File{1: os.Stdout, 2: os.Stderr}[f.Descriptor].Write(f.Data)
 			if writing.Unlock(); errors.Is(err, syscall.EPIPE) {
-				c.send(frame{Signal: syscall.SIGPIPE})
+				c.Send(frame{Signal: syscall.SIGPIPE})
 			} else if err != nil && c.err == nil {
 				c.err = err
-				c.send(frame{Signal: syscall.SIGTERM})
+				c.Send(frame{Signal: syscall.SIGTERM})
 			}
 		}
 	}
-	c.close(func() bool { return c.owed == 0 || c.conn == nil })
+	c.Acknowledge()
+	c.Close()
 }
 
 // stayAttached returns once the stream is closed, or else with the reason why it cannot go on.
@@ -169,7 +172,7 @@ func (c *call) stayAttached(through *client.Client) error {
 	const pause, longestTry = 100 * time.Millisecond, 5 * time.Second // in a longer one, this process was frozen
 	lease, _ := time.ParseDuration(os.Getenv(leaseVariable))
 	session := rand.Text()
-	for away := time.Duration(0); c.change(always, func() {}); time.Sleep(pause) {
+	for away := time.Duration(0); c.IsOpen(); time.Sleep(pause) {
 		began := time.Now()
 		conn, err := through.Attach(context.Background(), c.node)
 		if away += pause + min(time.Since(began), longestTry); err != nil && (!client.IsTransient(err) || away > absence(lease)) {
@@ -181,7 +184,7 @@ func (c *call) stayAttached(through *client.Client) error {
 		frames, welcome := model.NewFrameReader(conn), true
 		if model.WriteFrame(conn, session) == nil && frames.Read(&welcome) == nil && welcome {
 			away = 0
-			c.serve(conn, frames)
+			c.Serve(conn, frames)
 		}
 		if _ = conn.Close(); !welcome {
 			return fmt.Errorf("the processes on %s were killed, as this one was out of touch for too long", c.node)

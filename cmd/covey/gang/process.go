@@ -49,6 +49,8 @@ type process struct {
 	argv, environment []string
 	stdin             io.Reader
 	stdout, stderr    io.Writer
+	// terminal gives it a session, which stdin controls.
+	terminal bool
 
 	command *exec.Cmd
 	failure error
@@ -59,7 +61,7 @@ func (p *process) start() {
 	try := func(program string, argv []string) {
 		p.command = &exec.Cmd{
 			Path: program, Args: argv, Dir: p.dir, Env: p.environment, Stdin: p.stdin, Stdout: p.stdout, Stderr: p.stderr,
-			SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+			SysProcAttr: &syscall.SysProcAttr{Setpgid: !p.terminal, Setsid: p.terminal, Setctty: p.terminal},
 		}
 		p.failure = p.command.Start()
 	}

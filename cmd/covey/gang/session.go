@@ -31,7 +31,7 @@ type order struct {
 
 // session is a steward's side of one order.
 type session struct {
-	*stream
+	*line
 	host *steward
 	// started is closed once copies is final.
 	started chan struct{}
@@ -40,7 +40,7 @@ type session struct {
 
 func newSession(host *steward) *session {
 	s := &session{host: host, started: make(chan struct{})}
-	s.stream = newStream(s.signal)
+	s.line = newLine(s.signal)
 	return s
 }
 
@@ -54,7 +54,7 @@ func (s *session) signal(signal syscall.Signal) {
 }
 
 func (s *session) run() {
-	first, open := s.receive()
+	first, open := s.Receive()
 	if !open || first.Order == nil {
 		close(s.started)
 		return
@@ -68,8 +68,8 @@ func (s *session) run() {
 	for i, each := range s.copies {
 		ends[i] = each.wait()
 	}
-	s.send(frame{Ends: ends})
-	s.close(func() bool { return len(s.unconsumed) == 0 })
+	s.Send(frame{Ends: ends})
+	s.CloseWhenConsumed()
 }
 
 func (s *session) start(o *order) (inputs []io.WriteCloser) {
@@ -81,7 +81,7 @@ func (s *session) start(o *order) (inputs []io.WriteCloser) {
 	for i := range o.Count {
 		each := &process{
 			program: program, argv: o.Command, dir: o.Dir, environment: environment,
-			stdout: &output{to: s.stream, descriptor: 1, inLines: o.Size > 1}, stderr: &output{to: s.stream, descriptor: 2, inLines: o.Size > 1},
+			stdout: &output{to: s.line, descriptor: 1, inLines: o.Size > 1}, stderr: &output{to: s.line, descriptor: 2, inLines: o.Size > 1},
 		}
 		if o.Size > 0 {
 			each.environment = append(slices.Clip(environment),
@@ -104,7 +104,7 @@ func (s *session) start(o *order) (inputs []io.WriteCloser) {
 func (s *session) feed(inputs []io.WriteCloser) {
 	for open := true; open; {
 		var f frame
-		f, open = s.receive()
+		f, open = s.Receive()
 		for _, input := range inputs {
 			if len(f.Data) > 0 {
 				_, _ = input.Write(f.Data) // a copy need not read it all
@@ -120,12 +120,11 @@ func (s *session) awaitCaller(lease time.Duration) {
 	const step = 100 * time.Millisecond
 	for range absence(lease) / step { // counted, since time in which the gang is frozen must not count
 		time.Sleep(step)
-		back := true
-		if s.change(always, func() { back = s.conn != nil }); back {
+		if !s.IsOpen() || s.IsConnected() {
 			return
 		}
 	}
-	s.close(always)
+	s.Close()
 	s.signal(syscall.SIGKILL)
 }
 
@@ -136,7 +135,7 @@ const maxLine = 1 << 20
 
 // output sends what a copy writes to one descriptor.
 type output struct {
-	to         *stream
+	to         *line
 	descriptor int
 	inLines    bool
 	partial    []byte
@@ -148,7 +147,7 @@ func (o *output) Write(data []byte) (int, error) {
 		whole = bytes.LastIndexByte(data, '\n') + 1
 	}
 	if whole > 0 {
-		if !o.to.send(frame{Descriptor: o.descriptor, Data: append(o.partial, data[:whole]...)}) {
+		if !o.to.Send(frame{Descriptor: o.descriptor, Data: append(o.partial, data[:whole]...)}) {
 			return 0, io.ErrClosedPipe
 		}
 		o.partial = nil

@@ -115,8 +115,11 @@ func (s *steward) lead() (int, error) {
 	if s.Gated && !s.awaitGate() {
 		return 128 + int(syscall.SIGTERM), nil
 	}
-	run := func(program string, argv ...string) end {
-		child := &process{program: program, argv: argv, environment: environment, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	if s.Terminal {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // which comes with SIGTERM
+	}
+	run := func(child *process) end {
+		child.environment, child.stdout, child.stderr = environment, os.Stdout, os.Stderr
 		s.starting.Lock()
 		child.start()
 		s.starting.Unlock()
@@ -124,7 +127,7 @@ func (s *steward) lead() (int, error) {
 	}
 	runHook := func(name, script string) (ended end) {
 		if script != "" {
-			ended = run("/bin/sh", "sh", "-c", script)
+			ended = run(&process{program: "/bin/sh", argv: []string{"sh", "-c", script}})
 		}
 		if ended.Code != 0 {
 			cli.Sayf("the %s command of the parallel environment failed: %s", name, ended)
@@ -135,7 +138,7 @@ func (s *steward) lead() (int, error) {
 	if ended.Code == 0 && s.isStopping() {
 		ended = end{Code: 128 + int(syscall.SIGTERM)}
 	} else if ended.Code == 0 {
-		ended = run(s.Program, s.Argv...)
+		ended = run(&process{program: s.Program, argv: s.Argv, stdin: os.Stdin, terminal: s.Terminal})
 	}
 	if stopped := runHook("stop", s.Stop); ended.Code == 0 {
 		ended = stopped
@@ -180,7 +183,7 @@ func (s *steward) serve(conn net.Conn) {
 	s.mu.Unlock()
 	if current == nil {
 		_ = model.WriteFrame(conn, false)
-	} else if model.WriteFrame(conn, true) == nil && current.serve(conn, frames) {
+	} else if model.WriteFrame(conn, true) == nil && current.Serve(conn, frames) {
 		current.awaitCaller(s.Lease)
 	}
 }
