@@ -147,6 +147,7 @@ func (f *feed) watch() {
 			f.container.stop(why)
 			f.Close()
 		}
+		time.Sleep(time.Second) // it may go on like this for days
 	}
 }
 

@@ -34,6 +34,7 @@ func (k *keeper) acceptFeeds(listener net.Listener) {
 func (k *keeper) serveFeed(conn net.Conn) {
 	defer conn.Close()
 	frames := model.NewFrameReader(conn)
+	frames.Limit = model.MiB // most of them come from a user
 	var hello stream.Hello
 	if frames.Read(&hello) != nil {
 		return

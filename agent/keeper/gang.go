@@ -76,7 +76,6 @@ func (c *container) briefSteward(files []int, program string, argv []string) ([]
 	c.briefing = os.NewFile(uintptr(kept), "briefing")
 	_, err = unix.Pwrite(briefing, model.Encode(&wire.Briefing{
 		Lease: c.job.Settings.Lease, Hosts: c.Gang.Hosts, Gated: c.gate != nil, Program: program, Argv: argv, Start: c.job.Spec.Gang.Start, Stop: c.job.Spec.Gang.Stop,
-		Terminal: c.hasTerminal(),
 	}), 0)
 	if err != nil || c.gate == nil {
 		return files, err

@@ -58,8 +58,6 @@ type Briefing struct {
 	Program     string
 	Argv        []string
 	Start, Stop string
-	// Terminal says that the standard streams are one, which the command is to control.
-	Terminal bool
 }
 
 // WithStewardSocket calls use with the path at which the steward of a gang listens. That is named

@@ -75,9 +75,11 @@ func TestInputResumesAcrossRestarts(t *testing.T) {
 
 func TestAnotherAttemptGetsTheWholeInputOrFails(t *testing.T) {
 	t.Parallel()
-	c := testcluster.Start(t, 1)
-	n := c.Nodes[0]
+	c := testcluster.Start(t, 2)
+	n, spare := c.Nodes[0], c.Add("--resource", "here=4")
+	c.Settle(3)
 	n.Apply("lease: 3s")
+	n.Must("drain", spare.Name)
 	doomed := c.Add("--resource", "here=4")
 	const small, large = 3 * model.MiB, 17 * model.MiB
 	run := func(read string) *testcluster.Command {
@@ -97,7 +99,7 @@ func TestAnotherAttemptGetsTheWholeInputOrFails(t *testing.T) {
 
 	// A node that hangs closes none of its connections.
 	doomed.Signal(syscall.SIGSTOP)
-	c.Add("--resource", "here=4")
+	n.Must("resume", spare.Name)
 	expectEqual(t, "from a short pipe", n.Expect(kept, 0, "starts again"), sumOfNoise(small))
 	expectEqual(t, "from a file", n.Expect(seekable, 0, ""), sumOfNoise(large))
 	expectEqual(t, "with an idle pipe", n.Expect(idle, 0, ""), "unread")

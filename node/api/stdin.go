@@ -26,8 +26,8 @@ func (s *Submission) setStdin(spec *model.Spec) error {
 	case spec.Array != nil || s.External:
 		return model.Errorf(model.Invalid, "stdin is for one task, so not for an array or a master outside the cluster")
 	case spec.Stdin != model.StdinTerminal:
-	case s.App || spec.Restart:
-		return model.Errorf(model.Invalid, "--pty excludes --app and --restart always: a terminal's session is not started again")
+	case s.App || spec.Restart || spec.Retries > 0:
+		return model.Errorf(model.Invalid, "--pty excludes --app, --retries and --restart always: a terminal's session is not started again")
 	case s.Output != "" || s.Error != "":
 		return model.Errorf(model.Invalid, "--pty excludes --output and --error: both streams go to the terminal")
 	default:

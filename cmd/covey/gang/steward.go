@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/sched/model"
@@ -115,9 +117,6 @@ func (s *steward) lead() (int, error) {
 	if s.Gated && !s.awaitGate() {
 		return 128 + int(syscall.SIGTERM), nil
 	}
-	if s.Terminal {
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // which comes with SIGTERM
-	}
 	run := func(child *process) end {
 		child.environment, child.stdout, child.stderr = environment, os.Stdout, os.Stderr
 		s.starting.Lock()
@@ -138,7 +137,7 @@ func (s *steward) lead() (int, error) {
 	if ended.Code == 0 && s.isStopping() {
 		ended = end{Code: 128 + int(syscall.SIGTERM)}
 	} else if ended.Code == 0 {
-		ended = run(&process{program: s.Program, argv: s.Argv, stdin: os.Stdin, terminal: s.Terminal})
+		ended = run(&process{program: s.Program, argv: s.Argv, stdin: os.Stdin, terminal: releaseTerminal()})
 	}
 	if stopped := runHook("stop", s.Stop); ended.Code == 0 {
 		ended = stopped
@@ -147,6 +146,15 @@ func (s *steward) lead() (int, error) {
 		return ended.Code, syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$; exit %d", ended.Signal, ended.Code)}, nil)
 	}
 	return ended.Code, ended.err()
+}
+
+// releaseTerminal gives up that of a job with --pty, for its command to control, and reports whether there is one.
+func releaseTerminal() bool {
+	if !cli.IsTerminal(os.Stdin) {
+		return false
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // which the kernel sends for this, and the keeper with SIGTERM
+	return unix.IoctlSetInt(syscall.Stdin, unix.TIOCNOTTY, 0) == nil
 }
 
 func (s *steward) accept(listener net.Listener) {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -40,7 +39,7 @@ type Input struct {
 	startReading func()
 	chunks       chan []byte
 	failure      error
-	kept         []byte
+	kept         [][]byte
 	taken        model.Bytes
 }
 
@@ -141,7 +140,7 @@ func (in *Input) givePipe(ctx context.Context, feed *stream.Feed) {
 			"the task started again after %s of piped input, of which only %s can be kept; a file, as in `covey run ... <FILE`, is read again", in.taken, maxKept)})
 		return
 	}
-	for chunk := range slices.Chunk(in.kept, chunkSize) {
+	for _, chunk := range in.kept {
 		feed.Send(stream.FeedFrame{Data: chunk})
 	}
 	for in.startReading(); ; {
@@ -161,13 +160,14 @@ func (in *Input) givePipe(ctx context.Context, feed *stream.Feed) {
 }
 
 func (in *Input) keep(chunk []byte) {
-	if in.taken == 0 {
-		in.kept = make([]byte, 0, maxKept) // only the pages that are filled take memory
-	}
-	if in.taken += model.Bytes(len(chunk)); in.taken > maxKept {
+	in.taken += model.Bytes(len(chunk))
+	switch last := len(in.kept) - 1; {
+	case in.taken > maxKept:
 		in.kept = nil
-	} else {
-		in.kept = append(in.kept, chunk...)
+	case last >= 0 && len(in.kept[last])+len(chunk) <= chunkSize:
+		in.kept[last] = append(in.kept[last], chunk...)
+	default:
+		in.kept = append(in.kept, chunk)
 	}
 }
 
@@ -182,7 +182,17 @@ func (in *Input) read() {
 			in.chunks <- bytes.Clone(buffer[:size])
 		}
 	}
-	if signal.Stop(interrupts); len(interrupts) == 0 { // Stop waits for signals that are on their way
+	if flushSignals(); len(interrupts) == 0 {
 		close(in.chunks)
+	}
+}
+
+// flushSignals returns once pending ones have been delivered. The kernel and Go both take a harmless one with a higher number after them.
+func flushSignals() {
+	marker := make(chan os.Signal, 1)
+	signal.Notify(marker, syscall.SIGWINCH)
+	defer signal.Stop(marker)
+	if syscall.Kill(os.Getpid(), syscall.SIGWINCH) == nil {
+		<-marker
 	}
 }
