@@ -4,10 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"net"
-	"syscall"
 	"time"
 
-	"github.com/covey-sched/covey/agent/stream"
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -51,17 +49,6 @@ func (a *Agent) DialSteward(token string) (conn net.Conn, err error) {
 		return err
 	})
 	return conn, err
-}
-
-// checkFeeds keeps a job with standard input from a keeper that has outlived an upgrade, and would give it an empty one.
-func (a *Agent) checkFeeds(job *wire.Job) {
-	if job.Spec.Stdin == model.NoStdin {
-		return
-	}
-	exists := func(path string) error { return syscall.Access(path, syscall.F_OK) }
-	if wire.WithStewardSocket(a.config.DataDir, stream.FeedSocket, exists) != nil {
-		job.Unsuitable = "its keeper is from a release that passes no standard input; `covey run -n` needs none"
-	}
 }
 
 var errNoVerdict = &model.Error{Code: model.Unavailable, Message: "the container's node does not hear from its keeper; try again, or release the container"}

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/covey-sched/covey/agent/stream"
+	feed "github.com/covey-sched/covey/agent/stream"
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/service"
 	"github.com/covey-sched/covey/sched/model"
@@ -29,7 +29,7 @@ func (s *Server) stdin(r *request) error {
 	if reader.Container == 0 {
 		return model.Errorf(model.Unavailable, "job %d does not run yet", id)
 	}
-	hello := stream.Hello{Container: reader.Container, Feeder: r.origin.RequestID, Link: rand.Uint64()}
+	hello := feed.Hello{Container: reader.Container, Feeder: r.origin.RequestID, Link: rand.Uint64()}
 	far, err := s.dialFeed(r.Context(), reader.Node, hello)
 	if err != nil {
 		return model.Errorf(model.Unavailable, "the node of job %d cannot be reached: %v", id, err)
@@ -51,8 +51,8 @@ func (s *Server) stdin(r *request) error {
 	return nil
 }
 
-func (s *Server) dialFeed(ctx context.Context, on model.NodeID, hello stream.Hello) (net.Conn, error) {
-	conn, err := s.dialSteward(ctx, on, stream.FeedSocket)
+func (s *Server) dialFeed(ctx context.Context, on model.NodeID, hello feed.Hello) (net.Conn, error) {
+	conn, err := s.dialSteward(ctx, on, feed.FeedSocket)
 	if errors.Is(err, errNoSteward) {
 		return nil, errors.New("its keeper does not answer")
 	} else if err != nil {

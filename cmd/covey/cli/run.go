@@ -180,7 +180,11 @@ func newNarrator() func(api.Job) {
 		} else if preempted > 0 {
 			Sayf("job %d had %s preempted; what was stopped starts again when there is room", job.ID, Count(preempted, "task"))
 		}
-		if others := job.Requeues - last.Requeues - preempted; others > 0 && job.Restart != "" {
+		retried := job.RetriesUsed - last.RetriesUsed
+		if retried > 0 {
+			Sayf("job %d had %s fail; what failed is tried again", job.ID, Count(retried, "attempt"))
+		}
+		if others := job.Requeues - last.Requeues - preempted - retried; others > 0 && job.Restart != "" {
 			Sayf("job %d restarts %s", job.ID, Count(others, "task"))
 		} else if others > 0 {
 			Sayf("job %d lost %s with a node; what ran there starts again", job.ID, Count(others, "attempt"))

@@ -67,7 +67,7 @@ func (s *standardInput) askForTerminal(submission *api.Submission) error {
 func (s *standardInput) offerInput(submission *api.Submission) {
 	switch input := stdin.Open(); {
 	case input == nil:
-	case submission.Array != "":
+	case submission.Array != "" || submission.EachLine != nil:
 		input.WhenData(func() { Sayf("the tasks of an array get no standard input; -n leaves this note out") })
 	default:
 		s.input, submission.Stdin = input, api.StdinName(input.Kind)
