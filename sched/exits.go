@@ -94,6 +94,8 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 	case model.CauseNodeLost:
 		tries.Losses++
 	case model.CauseNodeDown:
+	case model.CauseInputLost: // as it would be for any further attempt
+		return nil, ending
 	case model.CauseCancelled:
 		if !container.Evicted {
 			return nil, ending

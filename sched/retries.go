@@ -67,6 +67,8 @@ func checkRetry(job *model.Job) error {
 		return model.Errorf(model.Conflict, "an application's tasks are its master's business; submit it again")
 	case job.Tasks.Failed == 0:
 		return model.Errorf(model.Conflict, "none of its tasks has failed; its state is %s", job.State())
+	case job.Spec.Stdin == model.StdinData || job.Spec.Stdin == model.StdinTerminal:
+		return model.Errorf(model.Conflict, "its standard input came from `covey run` and was not stored; run that again")
 	case job.Cancelled && job.Ended == 0:
 		return model.Errorf(model.Conflict, "it is being cancelled")
 	case job.FailedTasks.Count() != job.Tasks.Failed:

@@ -30,6 +30,8 @@ type container struct {
 	// stops holds the first reason to end it.
 	stops  chan model.Ending
 	output output
+	// feed is nil unless it has standard input.
+	feed   *feed
 	tmpDir string
 	// staging is nil unless the job needs it.
 	staging  *staging
@@ -100,6 +102,9 @@ func (c *container) run() model.Exit {
 	if c.Gang != nil {
 		exit.Ending = c.dismissSteward(exit.Ending)
 	}
+	if c.feed != nil {
+		c.feed.finish(exit.Ending)
+	}
 	var cut *model.Ending
 	if exit.LogEnd, cut = c.finishOutput(); cut != nil && exit.Ending.Cause <= model.CauseSignal {
 		exit.Ending.Cause, exit.Ending.Detail = cut.Cause, cut.Detail
@@ -119,7 +124,7 @@ func (c *container) begin() error {
 	if c.job.Unsuitable != "" {
 		return refuse(model.CausePassedOver, 0, "%s", c.job.Unsuitable)
 	}
-	if err := checkDisk(c.keeper.dir); err != nil {
+	if err := cmp.Or(c.awaitViewer(), checkDisk(c.keeper.dir)); err != nil {
 		return err
 	}
 	if err := c.stage(); err != nil {
@@ -159,6 +164,9 @@ func (c *container) begin() error {
 			}
 		})
 	}
+	if err == nil && c.feed != nil {
+		c.feed.start()
+	}
 	if err == nil && c.isFollower() {
 		c.keeper.locked(func() {
 			c.ready = true
@@ -171,7 +179,7 @@ func (c *container) begin() error {
 func (c *container) processLimit() int64 { return c.job.Settings.ProcessLimit * c.CPU.Ceil() }
 
 func neverStarted(why model.Ending) error {
-	if why.Cause != model.CauseCancelled {
+	if why.Cause != model.CauseCancelled && why.Cause != model.CauseInputLost {
 		why.Cause = model.CauseNotStarted
 	}
 	return &refusal{why}
@@ -290,7 +298,9 @@ func (c *container) terminate(why model.Ending) (model.Ending, death) {
 	if c.Gang != nil {
 		wire.AnnounceStop(c.briefing)
 	}
-	c.signal(syscall.SIGTERM)
+	if c.signal(syscall.SIGTERM); c.hasTerminal() {
+		c.signal(syscall.SIGHUP) // a shell at its prompt ignores the other
+	}
 	c.killAt.CompareAndSwap(nil, new(time.Now().Add(c.job.Settings.Grace)))
 	for pause := time.Millisecond; !c.isEmpty(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(*c.killAt.Load()) {

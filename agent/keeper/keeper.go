@@ -63,6 +63,8 @@ type keeper struct {
 	fault    string
 	// unpacking is the size of the inputs that are being copied.
 	unpacking model.Bytes
+	// feedAdded is closed and replaced when a container with a feed comes.
+	feedAdded chan struct{}
 	// goingDown is final. quitAt, unless zero, is when the keeper ends if it runs nothing by then.
 	goingDown bool
 	quitAt    time.Time
@@ -79,7 +81,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 	k := &keeper{
 		dir: dataDir, tmpDirs: tmpDirs{parent: workDir(dataDir)}, done: make(chan struct{}), jobs: map[model.JobID]*job{}, logs: map[model.JobID]*sharedLog{},
 		running: map[model.ContainerID]*container{}, grants: map[model.ContainerID]*grant{}, exits: map[model.ContainerID]model.Exit{},
-		stagings: map[model.JobID]*staging{}, lease: lease{renewed: make(chan struct{})}, quitAt: time.Now().Add(orphanPatience),
+		stagings: map[model.JobID]*staging{}, lease: lease{renewed: make(chan struct{})}, quitAt: time.Now().Add(orphanPatience), feedAdded: make(chan struct{}),
 	}
 	if err := k.succeed(memory); err != nil {
 		return err
@@ -93,7 +95,7 @@ func Run(dataDir string, memory model.Bytes, listening func()) error {
 	_ = os.Remove(wire.Socket(dataDir)) // a dead keeper's, since the lock is ours
 	unix.Umask(0o077)
 	listener, err := net.Listen("unix", wire.Socket(dataDir))
-	if err != nil {
+	if err = errors.Join(err, k.listenForFeeds()); err != nil {
 		return err
 	}
 	k.checkHealth()

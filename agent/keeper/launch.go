@@ -71,6 +71,7 @@ func (c *container) launch(workdir string) error {
 	environment := c.environment(workdir)
 	pid, err := c.group.Spawn(func(sys *syscall.SysProcAttr) (int, error) {
 		sys.Setsid, sys.Pdeathsig = true, syscall.SIGKILL
+		sys.Setctty = c.hasTerminal()
 		if user := &c.job.Account; int(user.UID) != os.Geteuid() {
 			sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
 		}
@@ -135,8 +136,11 @@ func (c *container) checkFolders(workdir string) error {
 
 // openStreams runs as the user, who thus owns the pipes and may open /dev/stdout.
 func (c *container) openStreams(workdir string, files []int) (err error) {
-	if files[0], err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
-		return fmt.Errorf("opening %s: %w", os.DevNull, err)
+	if c.hasTerminal() {
+		return c.feed.openTerminal(files)
+	}
+	if files[0], err = c.openInput(); err != nil {
+		return fmt.Errorf("opening the standard input: %w", err)
 	}
 	for stream, pattern := range []string{tasklog.Stdout: c.job.Spec.Output, tasklog.Stderr: c.job.Spec.Error} {
 		switch {

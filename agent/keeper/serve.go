@@ -149,6 +149,7 @@ func (k *keeper) run(c *container) {
 	if k.running[c.ID] = c; c.Gang != nil && c.Gang.Gated {
 		c.gate = newGate()
 	}
+	k.addFeed(c)
 	go func() {
 		exit := c.run()
 		k.locked(func() {

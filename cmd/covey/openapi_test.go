@@ -200,6 +200,7 @@ func TestOpenAPI(t *testing.T) {
 	callFiles(a)
 	callMasters(a)
 	callGangs(a, c)
+	callStdin(a)
 	callTokens(a)
 	callNodes(a)
 

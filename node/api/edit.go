@@ -78,7 +78,7 @@ func submissionOf(job *model.Job) Submission {
 		CPUs: new(ask.Shape.CPU.Float()), Resources: ask.Resources(), Queue: spec.Queue, Priority: spec.Priority,
 		NoRequeue: spec.NoRequeue, WaitForNodes: spec.WaitForNodes, Preemptible: spec.Preemptible, Restart: RestartOf(spec),
 		Require: spec.Require, Rank: spec.Rank, App: job.App != nil, External: job.App != nil && job.App.External,
-		Parallel: ParallelOf(job), Retries: int32(spec.Retries),
+		Parallel: ParallelOf(job), Retries: int32(spec.Retries), Stdin: StdinName(spec.Stdin),
 		// JSON decodes into a slice's own storage.
 		PreferNodes: append([]string(nil), ask.PreferNodes...), PreferRacks: append([]string(nil), ask.PreferRacks...),
 	}

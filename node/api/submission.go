@@ -25,6 +25,8 @@ type Submission struct {
 	// Output and Error are files that take those streams instead of the log. {job}, {task} and {name} are filled in.
 	Output string `json:"output,omitempty"`
 	Error  string `json:"error,omitempty"`
+	// Stdin is set by `covey run`, which then attaches: "data", "open" if there may never be any, or "terminal".
+	Stdin string `json:"stdin,omitempty"`
 	// Umask is 0o077 unless given.
 	Umask *uint32 `json:"umask,omitempty"`
 
@@ -123,7 +125,7 @@ func (s *Submission) Draft() (Draft, error) {
 		return Draft{}, err
 	}
 	lines, linesErr := s.addLines(&job.Spec)
-	if err := cmp.Or(linesErr, s.addInputs(&job.Spec), s.addOrder(&job.Spec), s.makeGang(job)); err != nil {
+	if err := cmp.Or(linesErr, s.addInputs(&job.Spec), s.addOrder(&job.Spec), s.makeGang(job), s.setStdin(&job.Spec)); err != nil {
 		return Draft{}, err
 	}
 	if s.External {

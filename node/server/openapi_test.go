@@ -73,6 +73,7 @@ var endpoints = map[string]endpoint{
 	"POST /v1/jobs/{id}/finish":       {id: "finishApp", summary: "End an application", body: api.Finish{}, answer: api.Empty{}},
 	"POST /v1/containers/{id}/launch": {id: "launchContainer", summary: "Start a process in a granted container", body: api.Launch{}, answer: api.Empty{}},
 	"POST /v1/nodes/{name}/attach":    {id: "attachToNode", summary: "Connect `covey exec` to its parallel job's process on a node", detail: forExec, security: []object{bearer}},
+	"POST /v1/jobs/{id}/stdin":        {id: "attachToStdin", summary: "Connect `covey run` to its job's standard input or terminal", detail: "For the job's owner. It waits up to a minute for the job to run. What follows the upgrade is private to covey's own commands."},
 
 	"GET /v1/queues":               {id: "listQueues", summary: "List the queues, each before those below it", answer: []api.QueueStatus{}},
 	"GET /v1/nodes":                {id: "listNodes", summary: "List the nodes", detail: "Without a leader, a local caller is answered from gossip.", answer: []api.Node{}},

@@ -131,12 +131,16 @@ func WriteFrame(w io.Writer, value any) error {
 
 // FrameReader reads what WriteFrame wrote.
 type FrameReader struct {
+	// Limit starts as MaxFrame.
+	Limit  Bytes
 	source *bufio.Reader
 	buffer []byte
 }
 
 // NewFrameReader takes over r.
-func NewFrameReader(r io.Reader) *FrameReader { return &FrameReader{source: bufio.NewReader(r)} }
+func NewFrameReader(r io.Reader) *FrameReader {
+	return &FrameReader{Limit: MaxFrame, source: bufio.NewReader(r)}
+}
 
 // Drained reports whether the next Read will have to wait for the source.
 func (f *FrameReader) Drained() bool { return f.source.Buffered() == 0 }
@@ -148,8 +152,8 @@ func (f *FrameReader) Read(into any) error {
 		return err
 	}
 	size := Bytes(binary.BigEndian.Uint32(header[:]))
-	if size > MaxFrame {
-		return Errorf(TooLarge, "a message of %s is above the limit of %s", size, MaxFrame)
+	if size > f.Limit {
+		return Errorf(TooLarge, "a message of %s is above the limit of %s", size, f.Limit)
 	}
 	frame := slices.Grow(f.buffer[:0], int(size))[:size]
 	if size <= keptFrame {

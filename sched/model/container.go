@@ -63,12 +63,14 @@ const (
 	CauseSilent
 	// CauseUnmet: it never started, since a job that it was to follow ended otherwise.
 	CauseUnmet
+	// CauseInputLost: it could not get the whole of its standard input, or its terminal hung up.
+	CauseInputLost
 )
 
 var causeNames = [...]string{
 	"unknown", "exit code", "signal", "out of memory", "time limit", "command not found", "cannot start", "cancelled",
 	"log limit", "process limit", "node lost", "node stopped", "no suitable node", "not started", "preempted",
-	"released", "expired", "its master was silent", "dependency not met",
+	"released", "expired", "its master was silent", "dependency not met", "input lost",
 }
 
 func (c Cause) String() string {

@@ -53,6 +53,7 @@ type Spec struct {
 	Preemptible bool
 	// Restart runs a task again however it ends, so it never ends.
 	Restart bool
+	Stdin   Stdin
 	// Require and Rank are expressions over a node.
 	Require, Rank string
 	// Gang is nil unless the job is parallel.

@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/sched/model"
@@ -115,8 +117,8 @@ func (s *steward) lead() (int, error) {
 	if s.Gated && !s.awaitGate() {
 		return 128 + int(syscall.SIGTERM), nil
 	}
-	run := func(program string, argv ...string) end {
-		child := &process{program: program, argv: argv, environment: environment, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	run := func(child *process) end {
+		child.environment, child.stdout, child.stderr = environment, os.Stdout, os.Stderr
 		s.starting.Lock()
 		child.start()
 		s.starting.Unlock()
@@ -124,7 +126,7 @@ func (s *steward) lead() (int, error) {
 	}
 	runHook := func(name, script string) (ended end) {
 		if script != "" {
-			ended = run("/bin/sh", "sh", "-c", script)
+			ended = run(&process{program: "/bin/sh", argv: []string{"sh", "-c", script}})
 		}
 		if ended.Code != 0 {
 			cli.Sayf("the %s command of the parallel environment failed: %s", name, ended)
@@ -135,7 +137,7 @@ func (s *steward) lead() (int, error) {
 	if ended.Code == 0 && s.isStopping() {
 		ended = end{Code: 128 + int(syscall.SIGTERM)}
 	} else if ended.Code == 0 {
-		ended = run(s.Program, s.Argv...)
+		ended = run(&process{program: s.Program, argv: s.Argv, stdin: os.Stdin, terminal: releaseTerminal()})
 	}
 	if stopped := runHook("stop", s.Stop); ended.Code == 0 {
 		ended = stopped
@@ -144,6 +146,15 @@ func (s *steward) lead() (int, error) {
 		return ended.Code, syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$; exit %d", ended.Signal, ended.Code)}, nil)
 	}
 	return ended.Code, ended.err()
+}
+
+// releaseTerminal gives up that of a job with --pty, for its command to control, and reports whether there is one.
+func releaseTerminal() bool {
+	if !cli.IsTerminal(os.Stdin) {
+		return false
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // which the kernel sends for this, and the keeper with SIGTERM
+	return unix.IoctlSetInt(syscall.Stdin, unix.TIOCNOTTY, 0) == nil
 }
 
 func (s *steward) accept(listener net.Listener) {
@@ -180,7 +191,7 @@ func (s *steward) serve(conn net.Conn) {
 	s.mu.Unlock()
 	if current == nil {
 		_ = model.WriteFrame(conn, false)
-	} else if model.WriteFrame(conn, true) == nil && current.serve(conn, frames) {
+	} else if model.WriteFrame(conn, true) == nil && current.Serve(conn, frames) {
 		current.awaitCaller(s.Lease)
 	}
 }
