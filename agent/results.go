@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -19,13 +20,14 @@ import (
 	"github.com/covey-sched/covey/sched/model/parcel"
 )
 
-// FilesRequest asks for what a job's tasks from First to Last left on one node, but for those to Skip.
+// FilesRequest asks for what a job's tasks from First to Last left on one node, but for those to Skip that are not in Latest, which is sorted.
 type FilesRequest struct {
 	Job         model.JobID
 	Submitted   model.Time
 	Owner       model.User
 	First, Last model.Task
 	Skip        model.TaskSet
+	Latest      []model.Task
 	// Flat leaves out the folder for each task.
 	Flat bool
 }
@@ -42,7 +44,8 @@ func (a *Agent) withResults(request *FilesRequest, read func(parcel.Tree) error)
 		for _, entry := range entries {
 			index, ofJob := strings.CutPrefix(entry.Name(), prefix)
 			number, _ := strconv.ParseInt(index, 10, 64)
-			if task := model.Task(number); !ofJob || task < request.First || task > request.Last || request.Skip.Has(task) {
+			task := model.Task(number)
+			if _, latest := slices.BinarySearch(request.Latest, task); !ofJob || task < request.First || task > request.Last || request.Skip.Has(task) && !latest {
 				continue
 			}
 			if request.Flat {

@@ -87,13 +87,7 @@ func (s *Scheduler) await(job *model.Job, tasks model.TaskSet, predecessors []pr
 	for _, p := range predecessors {
 		switch state := p.job.State(); {
 		case p.On == model.AfterEach:
-			unfinished := p.job.Waiting(0, model.MaxTaskIndex)
-			for _, container := range s.ledger.OfJob(p.Job) {
-				unfinished = append(unfinished, model.OneTask(container.Task)...)
-			}
-			slices.SortFunc(unfinished, func(a, b model.Range) int { return int(a.First - b.First) })
-			var left model.TaskSet
-			if left.Include(tasks.Inside(slices.Compact(unfinished)), job.AllTasks()); len(left) > 0 {
+			if left := tasks.Inside(s.ledger.Unfinished(p.job)); len(left) > 0 {
 				awaited.Tasks[p.Job] = left
 			}
 			unmet = slices.Concat(unmet, unmetTasks(job.ID, outcome{p.Job, tasks.Inside(p.job.FailedTasks), model.Failed}),

@@ -88,9 +88,10 @@ func (s *Scheduler) restartsMaster(job *model.Job, container *model.Container, e
 // judge decides whether a task goes back into the queue, and otherwise what its result is.
 func (s *Scheduler) judge(job *model.Job, container *model.Container, ending model.Ending) (*model.Tries, model.Ending) {
 	tries := container.Tries
+	tries.Afresh = false
 	switch ending.Cause {
 	case model.CausePassedOver, model.CauseNotStarted:
-		tries.Attempts--
+		tries.Attempts, tries.Afresh = tries.Attempts-1, container.Tries.Afresh
 	case model.CauseNodeLost:
 		tries.Losses++
 	case model.CauseNodeDown:
@@ -103,7 +104,7 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 		ending.Cause = model.CausePreempted
 	default:
 		if s.restartsMaster(job, container, ending) || ending.State() == model.Failed && tries.Failures < job.Spec.Retries {
-			tries.Failures, tries.FailedOn = tries.Failures+1, container.Node
+			tries.Failures, tries.FailedOn, tries.Afresh = tries.Failures+1, container.Node, job.App == nil
 		} else if !job.Spec.Restart {
 			return nil, ending
 		}

@@ -99,7 +99,7 @@ func (s *Scheduler) Retry(id model.JobID, revive func(*model.Job) (ledger.Reviva
 	return s.retry(again)
 }
 
-// retry has the tasks that were skipped wait afresh for their dependencies.
+// retry has the tasks that never started wait afresh for their dependencies, and all of a finished job's for any job that is live again.
 func (s *Scheduler) retry(again ledger.Revivable) error {
 	job, retry := again.Job, &ledger.Retry{Job: again.Job.ID}
 	trial := job.Clone()
@@ -107,16 +107,20 @@ func (s *Scheduler) retry(again ledger.Revivable) error {
 	if err := s.vet(trial); err != nil {
 		return err
 	}
-	// A condition on a whole job that is not met ends this one before any task has started.
+	unstarted := slices.Clone(job.Skipped)
+	unstarted.Include(job.Stranded, job.AllTasks())
 	predecessors, err := s.predecessorsOf(job, slices.DeleteFunc(slices.Clone(job.Spec.After), func(d model.Dependency) bool {
-		return len(job.Skipped) == 0 || (job.Started != 0 || job.Ended == 0) && d.On != model.AfterEach
+		if d.On == model.AfterEach {
+			return len(unstarted) == 0
+		}
+		return job.Ended == 0 || job.Started != 0 && s.jobs[d.Job] == nil // it still awaits that, or has seen it met
 	}))
 	if err != nil {
 		return err
 	}
 	var unmet []ledger.Drop
-	if retry.Awaited, unmet = s.await(job, job.Skipped, predecessors); len(unmet) > 0 && countSkipped(job, unmet) == job.Tasks.Failed {
-		return model.Errorf(model.Conflict, "its dependency is still not met: %s; retry that first", unmet[0].Ending.Detail)
+	if retry.Awaited, unmet = s.await(job, unstarted, predecessors); len(unmet) > 0 && countDropped(unstarted, unmet) == job.Tasks.Failed {
+		return model.Errorf(model.Conflict, "its dependency is still not met: %s", unmet[0].Ending.Detail)
 	}
 	if j := s.jobs[job.ID]; j != nil {
 		s.untrack(j)
@@ -130,8 +134,8 @@ func (s *Scheduler) retry(again ledger.Revivable) error {
 	return nil
 }
 
-func countSkipped(job *model.Job, unmet []ledger.Drop) (count int64) {
-	left := slices.Clone(job.Skipped)
+func countDropped(tasks model.TaskSet, unmet []ledger.Drop) (count int64) {
+	left := slices.Clone(tasks)
 	for _, drop := range unmet {
 		count += left.Cut(drop.First, drop.Last).Count()
 	}

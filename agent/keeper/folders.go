@@ -23,7 +23,7 @@ func (c *container) scriptPath() string {
 	return c.tmpDir + "-script" + extension
 }
 
-// scratchDir is the same for each attempt on a node, so a task that is run again finds its files.
+// scratchDir is the same for each attempt on a node, so a task that was interrupted finds its files.
 func (c *container) scratchDir() string {
 	name := tasklog.Name(c.Job, c.job.Submitted) + "." + strconv.FormatInt(int64(c.Task), 10)
 	return filepath.Join(wire.ScratchDir(c.keeper.dir), name)
@@ -37,7 +37,9 @@ func (c *container) makeFolders() (workdir string, err error) {
 		err = give(c.scriptPath(), user, os.WriteFile(c.scriptPath(), c.job.Script, 0o700))
 	}
 	if workdir = c.job.Spec.Workdir; err == nil && workdir == "" {
-		workdir = c.scratchDir()
+		if workdir = c.scratchDir(); c.Afresh {
+			RemoveTree(workdir)
+		}
 		if err = give(workdir, user, os.Mkdir(workdir, 0o700)); errors.Is(err, fs.ErrExist) {
 			err = nil
 		}

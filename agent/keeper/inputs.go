@@ -110,6 +110,9 @@ func (c *container) unpack(object model.Object) error {
 			if errors.Is(err, fs.ErrExist) && root.RemoveAll(header.Name) == nil { // what an earlier attempt made of it
 				err = parcel.Create(root, header.Name, header, content)
 			}
+			if err == nil && header.Typeflag == tar.TypeDir { // past the keeper's umask, and whatever an earlier attempt made of it
+				err = root.Chmod(header.Name, fs.FileMode(header.Mode).Perm()|0o700)
+			}
 			if info, statErr := root.Lstat(header.Name); err == nil && statErr == nil {
 				c.unpacked = append(c.unpacked, stampOf(header.Name, info))
 			}

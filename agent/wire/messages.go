@@ -66,6 +66,8 @@ type Start struct {
 	Memory  model.Bytes
 	Devices model.Devices
 	Token   string
+	// Afresh empties the scratch folder that an earlier attempt may have left.
+	Afresh bool
 	// Empty has it wait for a Launch.
 	Empty bool
 	Gang  *Gang

@@ -158,3 +158,19 @@ func TestResultsStayUntilFetchedAndAreNamedWhenTheyCrowd(t *testing.T) {
 	c.Members("room on the node", func(nodes []api.Node) bool { return nodes[0].Unfetched == nil })
 	c.Eventually("the results to go", func() bool { left, _ := os.ReadDir(wire.ScratchDir(n.Dir)); return len(left) == 0 })
 }
+
+func TestTheFilesOfTheLastAttemptOutliveItsResultAndItsKeeper(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 2)
+	n := c.Nodes[0]
+	n.Apply("retention: {jobs: 1}")
+	retried := n.Must(args("submit --scratch --retries 1", shell("echo $COVEY_ATTEMPT >out; [ $COVEY_ATTEMPT = 2 ]")...)...)
+	n.Must("wait", retried)
+	lost := n.Must(args("submit --scratch --no-requeue --require name=='n2'", shell("echo saved >checkpoint; echo up >"+c.Dir+"/up; sleep 600")...)...)
+	c.AwaitLines("up", 1)
+	testcluster.Check(t, syscall.Kill(c.Nodes[1].KeeperPID(), syscall.SIGKILL))
+	n.Expect(n.Covey("wait", lost), 1, "node lost")
+	n.Expect(n.Covey("fetch", retried), 0, "fetched 1 file")
+	n.Must("fetch", lost)
+	expectEqual(t, "the files", fmt.Sprint(c.Lines("out"), c.Lines("checkpoint")), "[2] [saved]")
+}

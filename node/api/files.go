@@ -74,3 +74,6 @@ type Unfetched struct {
 	// Jobs has the largest few.
 	Jobs []model.JobID `json:"jobs"`
 }
+
+// HasObjects reports whether content goes with the job that the voters must copy first.
+func (s *Submission) HasObjects() bool { return len(s.Inputs)+len(s.EachLine)+len(s.Lines) > 0 }

@@ -3,8 +3,6 @@ package api
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"slices"
 	"strings"
 
 	"github.com/covey-sched/covey/sched/model"
@@ -43,48 +41,4 @@ func (s *Submission) addLines(spec *model.Spec) (text []byte, err error) {
 		text = append(append(text, line...), '\n')
 	}
 	return text, cmp.Or(err, checkMarks(s.Command))
-}
-
-// codeFlags has, for programs that run text as code, the letters of the options that take it.
-var codeFlags = map[string]string{
-	"sh": "c", "bash": "c", "dash": "c", "ash": "c", "zsh": "c", "ksh": "c", "mksh": "c", "csh": "c", "tcsh": "c", "fish": "c",
-	"su": "c", "runuser": "c", "flock": "c", "python": "c", "perl": "eE", "ruby": "e", "node": "ep", "Rscript": "e",
-}
-
-// checkMarks refuses a {} that would make a line part of a program, wherever in the command that is started.
-func checkMarks(command []string) error {
-	if !slices.ContainsFunc(command, hasMark) {
-		return nil
-	}
-	for i, word := range command {
-		name := path.Base(word)
-		if code := codeIn(command[i+1:], strings.TrimRight(name, "0123456789.")); hasMark(code) {
-			return model.Errorf(model.Invalid, `{} is inside the code that %s runs, where a line would not stay text; use the variable instead, as in sh -c 'gzip "$COVEY_LINE"'`, name)
-		}
-	}
-	return nil
-}
-
-func hasMark(word string) bool { return strings.Contains(word, model.LineMark) }
-
-// codeIn returns the argument that a program takes as code, if any. An interpreter's options end at its script; those of a wrapper do not.
-func codeIn(arguments []string, program string) string {
-	letters, isWrapper, takesCode := codeFlags[program], slices.Contains([]string{"su", "runuser", "flock"}, program), false
-	for i := 0; letters != "" && i < len(arguments); i++ {
-		word := arguments[i]
-		isOption := strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+")
-		name, _, _ := strings.Cut(word, "=")
-		if isOption && (name == "--command" || name == "--eval" || !strings.HasPrefix(word, "--") && strings.ContainsAny(word, letters)) {
-			takesCode = true
-		}
-		switch {
-		case takesCode && (!isOption || hasMark(word)):
-			return word
-		case isOption && strings.HasSuffix(program, "sh") && strings.ContainsAny(word[len(word)-1:], "oO"), program == "python" && (word == "-W" || word == "-X"):
-			i++ // the option's value, as in -o pipefail
-		case !isOption && !isWrapper:
-			return ""
-		}
-	}
-	return ""
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"syscall"
 
 	"github.com/covey-sched/covey/sched/model"
 	"github.com/covey-sched/covey/sched/model/parcel"
@@ -61,16 +62,29 @@ func (d *delivery) take(node string, header *tar.Header, content io.Reader) erro
 	if err == nil {
 		d.Files, d.Bytes = d.Files+1, d.Bytes+model.Bytes(header.Size)
 	}
+	return d.passOver(name, err)
+}
+
+// passOver notes what concerns only one name, so that the rest still comes.
+func (d *delivery) passOver(name string, err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENAMETOOLONG) {
+		errno, _ := errors.AsType[syscall.Errno](err)
+		d.Missing, err = append(d.Missing, fmt.Sprintf("%s cannot be written here: %v", name, errno)), nil
+	}
 	return err
 }
 
 // makeFolder takes a link to a folder only if that is within the root.
 func (d *delivery) makeFolder(header *tar.Header) error {
 	err := parcel.Create(d.root, header.Name, header, nil)
-	if _, statErr := d.root.Lstat(header.Name); err != nil && statErr == nil {
-		d.Kept, d.blocked, err = append(d.Kept, header.Name), header.Name+"/", nil
+	if err == nil {
+		return nil
 	}
-	return err
+	d.blocked = header.Name + "/"
+	if _, statErr := d.root.Lstat(header.Name); statErr == nil {
+		d.Kept, err = append(d.Kept, header.Name), nil
+	}
+	return d.passOver(header.Name, err)
 }
 
 // place gives a file its name only once it is whole.

@@ -46,36 +46,40 @@ func (c *Client) Fetch(ctx context.Context, target api.Target, options FetchOpti
 	route, query := fmt.Sprintf("jobs/%d/files", target.Job), "?"+url.Values{"tasks": {target.Tasks}}.Encode()
 	list, err := c.call[api.FileList](ctx, request{method: http.MethodGet, path: route + query, wait: time.Hour})
 	d := &delivery{overwrite: options.Overwrite, from: map[string]string{}, Fetched: Fetched{Kept: []string{}, Missing: []string{}, Ended: list.Ended}}
-	if err != nil || len(list.Nodes) == 0 {
-		return d.Fetched, err
+	if err == nil && len(list.Nodes) > 0 {
+		err = c.deliver(ctx, d, list.Nodes, options.To, func(node string) string { return route + "/" + url.PathEscape(node) + query })
 	}
-	if err = os.MkdirAll(options.To, 0o777); err == nil {
-		d.root, err = os.OpenRoot(options.To)
+	if err == nil && list.Ended && target.Tasks == "" && len(d.Kept)+len(d.Missing) == 0 {
+		err = c.markFetched(ctx, target.Job, api.Fetched{})
+	}
+	return d.Fetched, err
+}
+
+func (c *Client) deliver(ctx context.Context, d *delivery, nodes []api.NodeFiles, folder string, routeTo func(string) string) (err error) {
+	if err = os.MkdirAll(folder, 0o777); err == nil {
+		d.root, err = os.OpenRoot(folder)
 	}
 	if err != nil {
-		return d.Fetched, err
+		return err
 	}
 	defer d.root.Close()
 	progress := &meter{client: c}
-	for _, node := range list.Nodes {
+	for _, node := range nodes {
 		progress.total += node.Bytes
 	}
-	for _, node := range list.Nodes {
+	for _, node := range nodes {
 		if err = errors.New(node.Missing); node.Missing == "" {
-			err = c.receive(ctx, route+"/"+url.PathEscape(node.Node)+query, func(header *tar.Header, content io.Reader) error {
+			err = c.receive(ctx, routeTo(node.Node), func(header *tar.Header, content io.Reader) error {
 				return d.take(node.Node, header, io.TeeReader(content, progress))
 			})
 		}
 		if ctx.Err() != nil {
-			return d.Fetched, context.Cause(ctx)
+			return context.Cause(ctx)
 		} else if err != nil {
 			d.Missing = append(d.Missing, fmt.Sprintf("files on %s: %v", node.Node, err))
 		}
 	}
-	if list.Ended && target.Tasks == "" && len(d.Kept)+len(d.Missing) == 0 {
-		return d.Fetched, c.markFetched(ctx, target.Job, api.Fetched{})
-	}
-	return d.Fetched, nil
+	return nil
 }
 
 func (c *Client) receive(ctx context.Context, path string, take func(*tar.Header, io.Reader) error) error {

@@ -58,8 +58,12 @@ func (m *meter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// withContentStored returns a submission with ids in place of paths, and of lines that are too many for a request.
-func (c *Client) withContentStored(ctx context.Context, given *api.Submission, draft *api.Draft) (_ *api.Submission, err error) {
+// Upload checks a submission, and returns it with ids in place of paths, and of lines that are too many for a request. Submit does this itself.
+func (c *Client) Upload(ctx context.Context, given *api.Submission) (*api.Submission, error) {
+	draft, err := given.Draft() // JSON would quietly mangle text that is not UTF-8
+	if err != nil {
+		return nil, err
+	}
 	submission, progress := *given, &meter{client: c}
 	if model.Bytes(len(draft.Lines)) > model.MaxRequest/16 { // JSON may take six bytes for one
 		submission.EachLine, submission.Array = nil, draft.Job.Spec.Array.String()
@@ -81,6 +85,7 @@ func (c *Client) withContentStored(ctx context.Context, given *api.Submission, d
 	}
 	for i, input := range given.Inputs {
 		if input.Path != "" {
+			submission.Inputs[i].Path = ""
 			submission.Inputs[i].Archive, err = c.Store(ctx, func(to io.Writer) error { return pack(input, io.MultiWriter(to, progress)) })
 		}
 		if err != nil {

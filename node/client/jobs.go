@@ -17,14 +17,13 @@ const longPoll = 30 * time.Second
 
 // Submit queues a job. Once it has returned an id, the job and its inputs are on the disks of a majority of the voters.
 func (c *Client) Submit(ctx context.Context, submission *api.Submission) (model.JobID, error) {
-	draft, err := submission.Draft() // JSON would quietly mangle text that is not UTF-8
-	r := request{method: http.MethodPost, path: "jobs", body: submission}
-	if err == nil && (draft.Lines != nil || len(draft.Job.Spec.Objects()) > 0) {
-		r.wait = copyPatience
-		r.body, err = c.withContentStored(ctx, submission, &draft)
-	}
+	submission, err := c.Upload(ctx, submission)
 	if err != nil {
 		return 0, err
+	}
+	r := request{method: http.MethodPost, path: "jobs", body: submission}
+	if submission.HasObjects() {
+		r.wait = copyPatience
 	}
 	submitted, err := c.call[api.Submitted](ctx, r)
 	return submitted.ID, err

@@ -113,7 +113,7 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 	}
 	shape, orders := l.working.Shape(container), l.ordersFor(s)
 	start := wire.Start{
-		ID: container.ID, Job: job.ID, Task: container.Task, Attempt: container.Tries.Attempts,
+		ID: container.ID, Job: job.ID, Task: container.Task, Attempt: container.Tries.Attempts, Afresh: container.Tries.Afresh,
 		CPU: shape.CPU, Memory: shape.Memory, Devices: container.Devices,
 		Token: l.signer.Token(container.ID).String(), Empty: job.Asks[container.Ask].Key != "",
 	}

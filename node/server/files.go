@@ -47,8 +47,10 @@ func (s *Server) listFiles(r *request) error {
 		turns <- struct{}{}
 		asking.Go(func() {
 			defer func() { <-turns }()
-			sum, err := s.measureFiles(r.Context(), &host)
-			if sum.Node = host.Name; err != nil {
+			sum, err := s.measureFiles(r.Context(), host.ID, found.RequestFor(&host))
+			if sum.Node = host.Name; host.Removed {
+				sum.Missing = "the node was removed from the cluster"
+			} else if err != nil {
 				sum.Missing = describeAbsence(err).Error()
 			}
 			list.Nodes[i] = sum
@@ -71,12 +73,12 @@ type filesCall struct {
 	Archive bool
 }
 
-func (s *Server) measureFiles(ctx context.Context, host *service.FileHost) (sum api.NodeFiles, err error) {
-	if host.ID == s.Self {
-		sum.Files, sum.Bytes, err = s.Agent.MeasureFiles(&host.Request)
+func (s *Server) measureFiles(ctx context.Context, host model.NodeID, request agent.FilesRequest) (sum api.NodeFiles, err error) {
+	if host == s.Self {
+		sum.Files, sum.Bytes, err = s.Agent.MeasureFiles(&request)
 		return sum, err
 	}
-	body, err := call(ctx, s.logPeers, host.ID, "/files", &filesCall{Request: host.Request})
+	body, err := call(ctx, s.logPeers, host, "/files", &filesCall{Request: request})
 	if err != nil {
 		return sum, err
 	}
@@ -94,9 +96,10 @@ func (s *Server) sendFiles(r *request) error {
 		return model.Errorf(model.NotFound, "those tasks left no files on a node %.80q", r.PathValue("name"))
 	}
 	host := found.Hosts[len(found.Hosts)-1] // of several that have had the name, the latest
-	write := func(to io.Writer) error { return s.Agent.PackFiles(&host.Request, to) }
+	request := found.RequestFor(&host)
+	write := func(to io.Writer) error { return s.Agent.PackFiles(&request, to) }
 	if host.ID != s.Self {
-		body, err := call(r.Context(), s.logPeers, host.ID, "/files", &filesCall{Request: host.Request, Archive: true})
+		body, err := call(r.Context(), s.logPeers, host.ID, "/files", &filesCall{Request: request, Archive: true})
 		if err != nil {
 			return describeAbsence(err)
 		}
@@ -116,7 +119,7 @@ func (s *Server) serveFiles(w http.ResponseWriter, r *http.Request, body []byte)
 	if asked.Archive {
 		return stream(w, func(to io.Writer) error { return s.Agent.PackFiles(&asked.Request, to) })
 	}
-	sum, err := s.measureFiles(r.Context(), &service.FileHost{ID: s.Self, Request: asked.Request})
+	sum, err := s.measureFiles(r.Context(), s.Self, asked.Request)
 	if err != nil {
 		return model.Errorf(model.Conflict, "%v", err)
 	}

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -52,14 +51,25 @@ func Unneeded(c *Call, held []model.Object) (unneeded []model.Object, err error)
 // FileHosts says where the files of a span's finished tasks are. A gang's master's node comes first.
 type FileHosts struct {
 	Ended bool
-	Hosts []FileHost
+	// Request is for all of them, but for its Latest.
+	Request agent.FilesRequest
+	Hosts   []FileHost
 }
 
-// FileHost is a node, and what to ask it.
+// FileHost is a node, with the tasks whose latest of several attempts it had.
 type FileHost struct {
-	ID      model.NodeID
-	Name    string
-	Request agent.FilesRequest
+	ID     model.NodeID
+	Name   string
+	Latest []model.Task
+	// Removed says that it is no member any more.
+	Removed bool
+}
+
+// RequestFor returns what to ask a host.
+func (f *FileHosts) RequestFor(host *FileHost) agent.FilesRequest {
+	request := f.Request
+	request.Latest = host.Latest
+	return request
 }
 
 // FileSpan is a Span, and unless Node is empty the one node that is asked about.
@@ -70,61 +80,37 @@ type FileSpan struct {
 
 // LocateFiles finds a job's files.
 func LocateFiles(c *Call, span FileSpan) (FileHosts, error) {
-	return watchJob(c, span.Job, span.Wait, span.ended, func(l *ledger.Ledger, job *model.Job) (found FileHosts, _ error) {
+	return watchJob(c, span.Job, span.Wait, span.ended, func(l *ledger.Ledger, job *model.Job) (FileHosts, error) {
 		if until := l.History.Files(job.ID).Until(&l.Cluster.Settings.Retention); until != 0 && until <= c.Leader.Now() && len(job.FilesOn) > 0 {
-			return found, model.Errorf(model.NotFound, "the files of job %d were discarded, or have passed their retention", job.ID)
+			return FileHosts{}, model.Errorf(model.NotFound, "the files of job %d were discarded, or have passed their retention", job.ID)
 		}
-		unfinished := job.Waiting(span.First, span.Last)
-		for _, container := range l.OfJob(job.ID) {
-			unfinished = append(unfinished, model.OneTask(container.Task)...)
-		}
-		lastOn := lastNodes(l, job, span.Span)
-		for _, id := range fileNodes(job) {
-			host := FileHost{ID: id, Name: l.Nodes[id].Offer.Name, Request: agent.FilesRequest{
-				Job: job.ID, Submitted: job.Submitted, Owner: job.Owner, First: span.First, Last: span.Last,
-				Flat: job.Spec.Array == nil && job.App == nil,
-			}}
-			if span.Node != "" && span.Node != host.Name {
-				continue
-			}
-			skip := slices.Clone(unfinished)
-			for task, node := range lastOn {
-				if node != id {
-					skip = append(skip, model.OneTask(task)...)
+		found := FileHosts{Ended: job.Ended != 0, Request: agent.FilesRequest{
+			Job: job.ID, Submitted: job.Submitted, Owner: job.Owner, First: span.First, Last: span.Last, Flat: job.Spec.Array == nil && job.App == nil,
+			Skip: l.Unfinished(job).Within(span.First, span.Last),
+		}}
+		latest := map[model.NodeID][]model.Task{}
+		for _, task := range slices.Sorted(maps.Keys(job.Reran)) {
+			if task >= span.First && task <= span.Last && !found.Request.Skip.Has(task) {
+				found.Request.Skip.Include(model.OneTask(task), job.AllTasks())
+				for _, node := range job.Reran[task] {
+					latest[node] = append(latest[node], task)
 				}
 			}
-			slices.SortFunc(skip, func(a, b model.Range) int { return cmp.Compare(a.First, b.First) })
-			if host.Request.Skip = slices.Compact(skip); !host.Request.Skip.Covers(job.AllTasks().Within(span.First, span.Last)) {
-				found.Hosts = append(found.Hosts, host)
+		}
+		skipsAll := found.Request.Skip.Covers(job.AllTasks().Within(span.First, span.Last))
+		for _, id := range fileNodes(job) {
+			if host := l.Nodes[id]; (span.Node == "" || span.Node == host.Offer.Name) && (!skipsAll || latest[id] != nil) {
+				found.Hosts = append(found.Hosts, FileHost{ID: id, Name: host.Offer.Name, Latest: latest[id], Removed: host.State == model.NodeRemoved})
 			}
 		}
-		found.Ended = job.Ended != 0
 		return found, span.check(job)
 	})
 }
 
-// fileNodes leaves out those of a lone gang's earlier attempts.
-func fileNodes(job *model.Job) (nodes []model.NodeID) {
-	if job.Spec.Gang == nil || job.Spec.Array != nil {
-		return slices.Sorted(maps.Keys(job.FilesOn))
-	}
-	for _, share := range job.Layout {
-		if job.FilesOn[share.Node] {
-			nodes = append(nodes, share.Node)
-		}
-	}
-	return nodes
-}
-
-// lastNodes returns where the tasks ended that had earlier attempts, whose files are not wanted.
-func lastNodes(l *ledger.Ledger, job *model.Job, span Span) map[model.Task]model.NodeID {
-	nodes := map[model.Task]model.NodeID{}
-	if job.Spec.Gang == nil && (job.Requeues > 0 || job.Retried != nil) {
-		for result := range l.History.Results(job.ID, span.First, span.Last) {
-			if result.Attempts > 1 {
-				nodes[result.Task] = result.Node
-			}
-		}
+func fileNodes(job *model.Job) []model.NodeID {
+	nodes := slices.Sorted(maps.Keys(job.FilesOn))
+	if len(job.Layout) > 0 && job.FilesOn[job.Layout[0].Node] {
+		nodes = slices.Insert(slices.DeleteFunc(nodes, func(id model.NodeID) bool { return id == job.Layout[0].Node }), 0, job.Layout[0].Node)
 	}
 	return nodes
 }

@@ -21,6 +21,9 @@ func (l *Ledger) grant(container model.Container) error {
 	}
 	l.LastContainer = container.ID
 	l.indexContainer(container, job, host)
+	if container.Tries.Attempts > 1 && l.History != nil {
+		noteRerun(job, &container)
+	}
 	if job.IsGang() {
 		if joinGang(job, &container); container.Ask == model.SlotAsk {
 			return nil
@@ -121,6 +124,9 @@ func (l *Ledger) endAttempt(at model.Time, job *model.Job, container *model.Cont
 		return
 	}
 	inform(job, model.EventCompleted, container, exit.Ending)
+	if exit.Ending.Cause == model.CauseNodeLost && job.Spec.Workdir == "" && l.History != nil {
+		put(&job.FilesOn, container.Node, true) // nobody knows
+	}
 	if exit.Ending.State() == model.Failed {
 		job.MostAttempts = max(job.MostAttempts, container.Tries.Attempts)
 	}

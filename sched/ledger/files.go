@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -55,4 +56,16 @@ func (h *History) forgetFilesBefore(cutoff model.Time, retention *model.Retentio
 		until := files.Until(retention)
 		return until != 0 && until < cutoff
 	})
+}
+
+// noteRerun follows the grant of a later attempt, whose files replace those that earlier ones left elsewhere.
+func noteRerun(job *model.Job, container *model.Container) {
+	nodes, known := job.Reran[container.Task]
+	if job.Spec.Workdir != "" || container.Rider || !known && len(job.Reran) >= model.MaxScattered {
+		return
+	}
+	if !job.IsGang() || container.Ask != model.SlotAsk {
+		nodes = nil
+	}
+	put(&job.Reran, container.Task, append(slices.Clip(nodes), container.Node))
 }

@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -17,6 +19,17 @@ type Meet struct {
 type Resume struct {
 	Job  model.JobID
 	Task model.Task
+}
+
+// Unfinished returns a job's own tasks that are pending, and all that run.
+func (l *Ledger) Unfinished(job *model.Job) (unfinished model.TaskSet) {
+	tasks := job.Waiting(0, model.MaxTaskIndex)
+	for _, container := range l.OfJob(job.ID) {
+		tasks = append(tasks, model.OneTask(container.Task)...)
+	}
+	slices.SortFunc(tasks, func(a, b model.Range) int { return cmp.Compare(a.First, b.First) })
+	unfinished.Include(slices.Compact(tasks), job.AllTasks())
+	return unfinished
 }
 
 // Defer sets aside those of a job's pending tasks that wait for what it awaits. Before a Submit it may be called from outside.

@@ -138,6 +138,8 @@ type Tries struct {
 	// Failures counts those that failed by themselves, the last of them on FailedOn.
 	Failures uint32
 	FailedOn NodeID
+	// Afresh says that the last one failed by itself, so that the next is not to find its files.
+	Afresh bool
 }
 
 // Counts sums a job's tasks up.
@@ -209,6 +211,8 @@ type Job struct {
 	LostOn map[NodeID]bool
 	// FilesOn has the nodes on which tasks left files in their scratch folders.
 	FilesOn map[NodeID]bool
+	// Reran has the nodes of the latest attempt of each task in scratch that has had several, up to MaxScattered tasks. Its slices are never changed in place.
+	Reran map[Task][]NodeID
 	// Gangs has the tasks that run as one, and Layout the nodes of the latest, the master's first.
 	Gangs  map[Task]GangRun
 	Layout []Share
@@ -235,6 +239,7 @@ func (j *Job) Clone() *Job {
 		*set = slices.Clone(*set)
 	}
 	clone.Awaited, clone.Backoff, clone.FilesOn = j.Awaited.clone(), maps.Clone(j.Backoff), maps.Clone(j.FilesOn)
+	clone.Reran = maps.Clone(j.Reran)
 	clone.Tries, clone.PassedOver = maps.Clone(j.Tries), maps.Clone(j.PassedOver)
 	clone.Hosts, clone.LostOn = maps.Clone(j.Hosts), maps.Clone(j.LostOn)
 	clone.Gangs, clone.Layout = maps.Clone(j.Gangs), slices.Clone(j.Layout)
@@ -245,7 +250,7 @@ func (j *Job) Clone() *Job {
 func (j *Job) TriesOf(task Task) Tries {
 	tries, requeued := j.Tries[task]
 	if !requeued && j.Retried != nil && j.Retried.Has(task) {
-		tries.Attempts = j.PastAttempts
+		tries.Attempts, tries.Afresh = j.PastAttempts, true
 	}
 	return tries
 }

@@ -73,6 +73,15 @@ func fetch(ctx context.Context, c *client.Client, target api.Target, options cli
 	return &fetched, err
 }
 
+// rescueFiles fetches those of a temporary cluster into a new folder, where none is in the way.
+func rescueFiles(ctx context.Context, c *client.Client, id model.JobID) error {
+	folder, err := os.MkdirTemp(".", "covey-results-")
+	if err == nil {
+		_, err = fetch(ctx, c, api.Target{Job: id}, client.FetchOptions{To: folder})
+	}
+	return model.In("the job's files", err)
+}
+
 func explainNoFiles(ctx context.Context, c *client.Client, target api.Target) error {
 	job, err := c.Job(ctx, target.Job)
 	switch {

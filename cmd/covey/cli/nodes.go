@@ -133,7 +133,7 @@ func resumeCommand() *cobra.Command {
 func removeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "remove NODE", Short: "Shut a node out of the cluster for good", GroupID: ClusterGroup, Args: Arguments(1, 1),
-		Long: "Shut a node out of the cluster for good.\nIts tasks run again elsewhere once its lease has run out, and the output stored on it can no longer be read.",
+		Long: "Shut a node out of the cluster for good.\nIts tasks run again elsewhere once its lease has run out, and the output and unfetched results stored on it can no longer be read.",
 		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
 			return c.RemoveNode(command.Context(), args[0])
 		}),

@@ -71,12 +71,17 @@ func runCommand(host Host) *cobra.Command {
 			defer stop()
 			c = client.Local(dataDir, "")
 		}
-		return run(command.Context(), c, submission, input)
+		if submission.HasObjects() { // while a Ctrl-C still ends this process
+			if submission, err = c.Upload(command.Context(), submission); err != nil {
+				return err
+			}
+		}
+		return run(command.Context(), c, submission, input, temporary)
 	}
 	return command
 }
 
-func run(ctx context.Context, c *client.Client, submission *api.Submission, input *standardInput) error {
+func run(ctx context.Context, c *client.Client, submission *api.Submission, input *standardInput, temporary bool) error {
 	// From before the submission, so that no job is left behind by a Ctrl-C that comes with it.
 	interrupts := make(chan os.Signal, 2)
 	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
@@ -118,6 +123,11 @@ func run(ctx context.Context, c *client.Client, submission *api.Submission, inpu
 	// A lone task's own exit code needs no words, and its standard error stays its own.
 	if ownCode := job.Array == "" && strings.HasPrefix(job.Reason, model.CauseExit.String()); !ownCode {
 		sayOutcome(job)
+	}
+	if job.Files != nil && temporary {
+		err = cmp.Or(err, rescueFiles(ctx, c, id))
+	} else if job.Files != nil && (IsTerminal(os.Stderr) || len(submission.Inputs) > 0) {
+		Sayf("job %d has left files; `covey fetch %d` brings them back", id, id)
 	}
 	switch {
 	case job.State == model.Cancelled && len(interrupted) > 0:

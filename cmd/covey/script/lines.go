@@ -26,15 +26,11 @@ func Lines(source io.Reader) (lines []string, err error) {
 	case isUTF16(data):
 		return nil, errUTF16
 	}
-	text, end := string(data), "\n"
-	if !strings.Contains(strings.TrimRight(text, "\r\n"), "\n") {
-		end = "\r"
-	}
 	number := 0
-	for line := range strings.SplitSeq(text, end) {
+	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
 		number++
 		// Files that were joined with cat have a mark in the middle.
-		switch line = strings.TrimRight(strings.TrimPrefix(line, "\uFEFF"), "\r\n"); {
+		switch line = strings.TrimPrefix(line, "\uFEFF"); {
 		case strings.TrimSpace(line) == "":
 		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
 			return nil, model.Errorf(model.Invalid, "line %d is not UTF-8 text; save the file as UTF-8", number)
