@@ -21,7 +21,7 @@ type job struct {
 	demands []*demand
 	first   [1]*demand
 	only    demand
-	// pause keeps a task that is restarted from doing so in a tight loop.
+	// pause keeps a task that is restarted from doing so in a tight loop, and a job from beginning early.
 	pause     timer
 	lastPause span
 	// backoffs end those of its tasks.
@@ -72,6 +72,9 @@ func (s *Scheduler) track(record *model.Job, since model.Time) {
 		for _, container := range s.ledger.OfJob(j.ID) {
 			s.addRun(s.hosts[container.Node], j.demands[container.Ask], container)
 		}
+	}
+	if record.Spec.Begin > s.now {
+		s.setTimer(&j.pause, record.Spec.Begin, func() { s.requeue(j) })
 	}
 	if record.Tasks.Deferred > 0 {
 		s.trackDependencies(record)

@@ -12,7 +12,7 @@ import (
 // An entry may be out of date; what a job still awaits is in the ledger.
 type dependents struct{ awaiting, following map[model.JobID][]model.JobID }
 
-// outcome is the end of some tasks, or with none that of their job.
+// outcome is the end of some tasks, or with none that of their job, or its start.
 type outcome struct {
 	job   model.JobID
 	tasks model.TaskSet
@@ -69,12 +69,12 @@ func (s *Scheduler) checkPredecessor(job *model.Job, p predecessor) error {
 		return model.Errorf(model.NotFound, "there is no such job; `covey jobs` lists them")
 	case other.Owner != job.Owner:
 		return model.Errorf(model.Forbidden, "that job belongs to another user")
-	case p.On != model.AfterEach:
+	case !p.On.IsByTask():
 	case other.App != nil || (other.Spec.Array == nil) != (job.Spec.Array == nil):
 		return model.Errorf(model.Invalid, "it joins two arrays task by task; --after-ok waits for a whole job")
 	case !other.AllTasks().Covers(job.AllTasks()):
 		return model.Errorf(model.Invalid, "that job has the tasks %.80s, and so not all of %.80s", other.AllTasks(), job.AllTasks())
-	case other.FailedTasks.Count() != other.Tasks.Failed || other.CancelledTasks.Count() != other.Tasks.Cancelled:
+	case p.On == model.AfterEach && (other.FailedTasks.Count() != other.Tasks.Failed || other.CancelledTasks.Count() != other.Tasks.Cancelled):
 		return model.Errorf(model.Conflict, "that job's failed tasks are too scattered to have been listed")
 	}
 	return nil
@@ -86,12 +86,15 @@ func (s *Scheduler) await(job *model.Job, tasks model.TaskSet, predecessors []pr
 	var unmet []ledger.Drop
 	for _, p := range predecessors {
 		switch state := p.job.State(); {
-		case p.On == model.AfterEach:
+		case p.On.IsByTask():
 			if left := tasks.Inside(s.ledger.Unfinished(p.job)); len(left) > 0 {
 				awaited.Tasks[p.Job] = left
 			}
-			unmet = slices.Concat(unmet, unmetTasks(job.ID, outcome{p.Job, tasks.Inside(p.job.FailedTasks), model.Failed}),
-				unmetTasks(job.ID, outcome{p.Job, tasks.Inside(p.job.CancelledTasks), model.Cancelled}))
+			if p.On == model.AfterEach {
+				unmet = slices.Concat(unmet, unmetTasks(job.ID, outcome{p.Job, tasks.Inside(p.job.FailedTasks), model.Failed}),
+					unmetTasks(job.ID, outcome{p.Job, tasks.Inside(p.job.CancelledTasks), model.Cancelled}))
+			}
+		case p.On == model.AfterStart && p.job.Started != 0:
 		case !state.Ended():
 			awaited.Jobs[p.Job] = p.On
 		case !p.On.IsMetBy(state):
@@ -152,6 +155,13 @@ func (s *Scheduler) taskEnded(job model.JobID, task model.Task, ending model.End
 	}
 }
 
+// jobStarts comes before a grant.
+func (s *Scheduler) jobStarts(job *model.Job) {
+	if len(s.awaiting) > 0 && job.Started == 0 && len(s.awaiting[job.ID]) > 0 {
+		s.outcomes = append(s.outcomes, outcome{job: job.ID, state: model.Running})
+	}
+}
+
 func (s *Scheduler) jobEnded(job *model.Job) {
 	if s.finished[0] = append(s.finished[0], job); len(s.awaiting[job.ID])+len(s.following[job.ID]) > 0 {
 		s.outcomes = append(s.outcomes, outcome{job: job.ID, state: job.State()})
@@ -169,8 +179,10 @@ func (s *Scheduler) passOn() {
 			for _, id := range s.awaiting[o.job] {
 				s.passOnJob(s.jobs[id], o)
 			}
-			delete(s.awaiting, o.job)
-			delete(s.following, o.job)
+			if o.state.Ended() {
+				delete(s.awaiting, o.job)
+				delete(s.following, o.job)
+			}
 		}
 	}
 	s.outcomes = nil
@@ -181,7 +193,7 @@ func (s *Scheduler) passOnJob(j *job, o outcome) {
 		return
 	}
 	switch condition, awaits := j.Awaited.Jobs[o.job]; {
-	case !awaits:
+	case !awaits, !o.state.Ended() && condition != model.AfterStart:
 	case condition.IsMetBy(o.state):
 		s.Record(ledger.Change{Meet: &ledger.Meet{Job: j.ID, On: o.job}})
 		s.requeue(j)
@@ -196,8 +208,10 @@ func (s *Scheduler) passOnTasks(j *job, o outcome) {
 	}
 	switch o.tasks = j.Awaited.Tasks[o.job].Inside(o.tasks); {
 	case len(o.tasks) == 0:
-	case o.state == model.Succeeded: // which tasks do one at a time
-		s.Record(ledger.Change{Meet: &ledger.Meet{Job: j.ID, On: o.job, Task: o.tasks[0].First}})
+	case o.state == model.Succeeded || !slices.Contains(j.Spec.After, model.Dependency{Job: o.job, On: model.AfterEach}):
+		for _, r := range o.tasks {
+			s.Record(ledger.Change{Meet: &ledger.Meet{Job: j.ID, On: o.job, First: r.First, Last: r.Last}})
+		}
 		s.requeue(j)
 	default:
 		s.skip(j.ID, unmetTasks(j.ID, o))
@@ -206,12 +220,15 @@ func (s *Scheduler) passOnTasks(j *job, o outcome) {
 
 // DescribeDeferral says what the deferred tasks of a job wait for.
 func DescribeDeferral(job *model.Job) string {
-	switch first, count := job.Awaited.Any(), job.Awaited.Count(); count {
-	case 0:
-		return "waiting out a pause after a failure (--retries)"
-	case 1:
-		return fmt.Sprintf("waiting for job %d (--%s)", first.Job, first.On)
-	default:
-		return fmt.Sprintf("waiting for job %d (--%s) and %d more", first.Job, first.On, count-1)
+	at := slices.IndexFunc(job.Spec.After, func(d model.Dependency) bool { return job.Awaited.Has(d.Job) })
+	if parked := job.Parked; parked != nil && job.Backoff[parked.Task] == model.UntilReleased {
+		return fmt.Sprintf("held after a fault of task %d (%s); `covey release %d` runs it again", parked.Task, parked.Ending, job.ID)
+	} else if at < 0 {
+		return "waiting to run again after a failure"
 	}
+	text := fmt.Sprintf("waiting for job %d (--%s)", job.Spec.After[at].Job, job.Spec.After[at].On)
+	if more := job.Awaited.Count() - 1; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
 }

@@ -31,7 +31,7 @@ func (s *Scheduler) Exited(node model.NodeID, exit model.Exit) {
 	if container.Released && end.Exit.Ending.Cause == model.CauseCancelled {
 		end.Exit.Ending.Cause = model.CauseReleased
 	}
-	end.NotBefore = s.backoffAfter(job, container, end.Requeue)
+	end.NotBefore = s.backoffAfter(job, container, end.Requeue, end.Exit.Ending)
 	s.Record(ledger.Change{End: end})
 	s.freed(h)
 	if end.Requeue != nil {
@@ -103,6 +103,9 @@ func (s *Scheduler) judge(job *model.Job, container *model.Container, ending mod
 		}
 		ending.Cause = model.CausePreempted
 	default:
+		if again, _ := asksToRunAgain(job, ending); again && !container.Stopping {
+			return &tries, ending
+		}
 		if s.restartsMaster(job, container, ending) || ending.State() == model.Failed && tries.Failures < job.Spec.Retries {
 			tries.Failures, tries.FailedOn, tries.Afresh = tries.Failures+1, container.Node, job.App == nil
 		} else if !job.Spec.Restart {

@@ -189,7 +189,7 @@ func (s *Scheduler) disband(j *job, run *model.GangRun) {
 	}
 	change := &ledger.Disband{Job: j.ID, Task: whole.Task}
 	change.Requeue, change.Ending = s.judge(j.Job, &whole, ending)
-	change.NotBefore = s.backoffAfter(j.Job, &whole, change.Requeue)
+	change.NotBefore = s.backoffAfter(j.Job, &whole, change.Requeue, change.Ending)
 	s.Record(ledger.Change{Disband: change})
 	if change.Requeue != nil {
 		s.requeued(j, &whole)

@@ -73,7 +73,9 @@ func (s *Scheduler) Cancel(job *model.Job, spans model.TaskSet) {
 func (s *Scheduler) Hold(job *model.Job, reason string, locked bool) {
 	mark := ledger.MarkOf(job)
 	mark.Held, mark.Locked = reason, locked
-	s.Record(ledger.Change{Mark: mark})
+	if s.Record(ledger.Change{Mark: mark}); reason == "" {
+		s.resumeParked(job)
+	}
 	s.jobChanged(job)
 }
 

@@ -56,6 +56,7 @@ func (s *Scheduler) Place(limit int) {
 			s.backfill()
 			s.reclaim()
 		}
+		s.passOn() // a start may let another job start
 	}
 	s.placing = false
 	if clear(s.firstFit); s.grantsLeft <= 0 {
@@ -241,6 +242,7 @@ func (s *Scheduler) grant(p placement) {
 		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest, Rider: p.rider, Locality: locality,
 	})
 	container := &s.grants[len(s.grants)-1]
+	s.jobStarts(d.job.Job)
 	s.Record(ledger.Change{Grant: container})
 	s.addRun(h, d, container)
 }

@@ -76,14 +76,14 @@ func (w *world) dependency(parity int) string {
 	if id < 1 || w.random.IntN(4) > 0 {
 		return ""
 	}
-	return fmt.Sprint(pick(w, "after-ok", "after-fail", "after-any", "after-each", "after-each"), "=", id)
+	return fmt.Sprint(pick(w, "after-ok", "after-fail", "after-any", "after-each", "after-each", "after-each-any", "after-start"), "=", id)
 }
 
 // follower returns a job that its predecessors' owner submits, with tasks that suit --after-each.
 func (w *world) follower(job *model.Job) *model.Job {
 	for _, dependency := range job.Spec.After {
 		if other := w.replica.Job(dependency.Job); other != nil {
-			if job.Owner = other.Owner; dependency.On == model.AfterEach && other.App == nil {
+			if job.Owner = other.Owner; dependency.On.IsByTask() && other.App == nil {
 				job.Spec.Array, job.Asks[0].Pending = other.Spec.Array, slices.Clone(other.AllTasks())
 			}
 		}
@@ -201,8 +201,12 @@ func (w *world) recall(id model.JobID) *model.Job { return w.replica.Job(id) }
 func (w *world) checkOrder(c *model.Container) {
 	for _, dependency := range w.replica.Job(c.Job).Spec.After {
 		state := w.replica.Job(dependency.Job).State()
-		if dependency.On == model.AfterEach {
-			state = model.Pending
+		if other := w.replica.Job(dependency.Job); dependency.On == model.AfterStart && other.Started != 0 {
+			continue
+		} else if dependency.On.IsByTask() {
+			if state = model.Pending; other.Dropped.Has(c.Task) || other.Stranded.Has(c.Task) || other.Skipped.Has(c.Task) {
+				state = model.Failed
+			}
 			for result := range w.replica.History.Results(dependency.Job, c.Task, c.Task) {
 				state = result.Ending().State()
 			}

@@ -13,25 +13,52 @@ import (
 const firstBackoff, longestBackoff = second, 5 * minute
 
 // backoffAfter returns when a task that is requeued with this past may start, or zero for at once.
-func (s *Scheduler) backoffAfter(job *model.Job, attempt *model.Container, requeue *model.Tries) model.Time {
-	if requeue == nil || requeue.Failures == attempt.Tries.Failures || job.App != nil {
+func (s *Scheduler) backoffAfter(job *model.Job, attempt *model.Container, requeue *model.Tries, ending model.Ending) model.Time {
+	if requeue == nil {
+		return 0
+	}
+	switch again, held := asksToRunAgain(job, ending); {
+	case held:
+		return model.UntilReleased
+	case again:
+		return s.now + firstBackoff
+	case requeue.Failures == attempt.Tries.Failures || job.App != nil:
 		return 0
 	}
 	return s.now + min(firstBackoff<<min(attempt.Tries.Failures, 16), longestBackoff)
 }
 
+// asksToRunAgain reports whether the job's manner has a task that ended so requeued, and whether it is held first.
+func asksToRunAgain(job *model.Job, ending model.Ending) (again, held bool) {
+	manner, exited := job.Spec.How(), ending.Cause == model.CauseExit && ending.Code != 0
+	held = exited && ending.Code == manner.HoldCode || manner.HoldCode != 0 && ending.Cause == model.CauseCannotStart
+	return held || exited && ending.Code == manner.RequeueCode, held
+}
+
+// resumeParked lets the tasks run that have asked to be held.
+func (s *Scheduler) resumeParked(job *model.Job) {
+	for _, task := range slices.Sorted(maps.Keys(job.Backoff)) {
+		if job.Backoff[task] == model.UntilReleased {
+			s.Record(ledger.Change{Resume: &ledger.Resume{Job: job.ID, Task: task}})
+		}
+	}
+}
+
 func (s *Scheduler) trackBackoffs(j *job) {
 	for _, task := range slices.Sorted(maps.Keys(j.Backoff)) {
-		s.backOff(j, task, min(j.Backoff[task], s.now+longestBackoff)) // the clock may have been set back
+		s.backOff(j, task, j.Backoff[task])
 	}
 }
 
 func (s *Scheduler) backOff(j *job, task model.Task, until model.Time) {
+	if until == model.UntilReleased {
+		return
+	}
 	if j.backoffs == nil {
 		j.backoffs = map[model.Task]*timer{}
 	}
 	j.backoffs[task] = cmp.Or(j.backoffs[task], new(timer))
-	s.setTimer(j.backoffs[task], until, func() {
+	s.setTimer(j.backoffs[task], min(until, s.now+longestBackoff), func() { // the clock may have been set back
 		if delete(j.backoffs, task); j.Backoff[task] != 0 { // unless it was cancelled meanwhile
 			s.Record(ledger.Change{Resume: &ledger.Resume{Job: j.ID, Task: task}})
 			s.requeue(j)
@@ -41,7 +68,9 @@ func (s *Scheduler) backOff(j *job, task model.Task, until model.Time) {
 
 func (j *job) nextResumption() (next model.Time) {
 	for _, until := range j.Backoff {
-		next = min(cmp.Or(next, until), until)
+		if until != model.UntilReleased {
+			next = min(cmp.Or(next, until), until)
+		}
 	}
 	return next
 }
@@ -110,7 +139,7 @@ func (s *Scheduler) retry(again ledger.Revivable) error {
 	unstarted := slices.Clone(job.Skipped)
 	unstarted.Include(job.Stranded, job.AllTasks())
 	predecessors, err := s.predecessorsOf(job, slices.DeleteFunc(slices.Clone(job.Spec.After), func(d model.Dependency) bool {
-		if d.On == model.AfterEach {
+		if d.On.IsByTask() {
 			return len(unstarted) == 0
 		}
 		return job.Ended == 0 || job.Started != 0 && s.jobs[d.Job] == nil // it still awaits that, or has seen it met

@@ -50,6 +50,8 @@ func (s *Scheduler) Explain(id model.JobID) Explanation {
 		return Explanation{Reason: DescribeHold(j.Job)}
 	case j.Tasks.Ready() == 0:
 		return Explanation{Reason: DescribeDeferral(j.Job), Start: j.nextResumption()}
+	case j.Spec.Begin > s.now:
+		return Explanation{Reason: "it may not begin yet", Start: j.Spec.Begin}
 	case j.pause.place != 0:
 		return Explanation{Reason: "a task has ended, and is restarted after a pause", Start: j.pause.key}
 	case j.app != nil && j.app.stalled:

@@ -81,7 +81,10 @@ func parseOffer(name string, words []string) model.Offer {
 	return offer
 }
 
-var conditions = map[string]model.Condition{"after-ok": model.AfterOK, "after-fail": model.AfterFail, "after-any": model.AfterAny, "after-each": model.AfterEach}
+var conditions = map[string]model.Condition{
+	"after-ok": model.AfterOK, "after-fail": model.AfterFail, "after-any": model.AfterAny, "after-each": model.AfterEach,
+	"after-each-any": model.AfterEachAny, "after-start": model.AfterStart,
+}
 
 // parseJob reads asks separated by "+".
 func parseJob(words []string) *model.Job {
@@ -101,6 +104,10 @@ func parseJob(words []string) *model.Job {
 		case key == "tasks":
 			ask.Pending, job.AtOnce, _ = model.ParseArray(value)
 			spec.Array = slices.Clone(ask.Pending)
+		case key == "codes":
+			spec.Manner = &model.Manner{RequeueCode: 99, HoldCode: 100}
+		case key == "begin":
+			spec.Begin = epoch.Add(must(model.ParseDuration(value)))
 		case key == "retries":
 			spec.Retries = uint32(must(strconv.Atoi(value)))
 		case strings.HasPrefix(key, "after-"):

@@ -47,6 +47,9 @@ type container struct {
 	gate     *gate
 	ready    bool
 	briefing *os.File
+	// first is its first process, and warned says that it has had its manner's warning.
+	first  atomic.Int64
+	warned bool
 	// killAt is set once its grace has begun.
 	killAt atomic.Pointer[time.Time]
 
@@ -216,7 +219,7 @@ func (c *container) watch() (model.Ending, model.Usage) {
 		ending.Cause = broken // which may be why the master has ended
 	}
 	switch ending.Cause = cmp.Or(ending.Cause, broken); {
-	case ending.Cause == model.CauseOutOfMemory && c.Memory > 0:
+	case ending.Cause == model.CauseOutOfMemory && c.memoryLimit() > 0:
 		ending.Detail = fmt.Sprintf("peak %s of a limit of %s", usage.PeakMemory, c.Memory)
 	case ending.Cause == model.CauseOutOfMemory:
 		ending.Detail = fmt.Sprintf("peak %s when the node ran short; book memory with --memory", usage.PeakMemory)
@@ -272,7 +275,11 @@ func (c *container) awaitDeath() (why model.Ending, first death) {
 			c.mu.Unlock()
 			c.rankForOOM(pids)
 		}
-		if _, broken := c.measure(); broken != model.CauseUnknown {
+		usage, broken := c.measure()
+		if c.job.Spec.Manner != nil && opening == nil {
+			c.enforceManner(c.leasedTime()-started, usage)
+		}
+		if broken != model.CauseUnknown {
 			c.kill(model.Ending{Cause: broken})
 		} else if limit := time.Duration(c.job.timeLimit.Load()); limit > 0 && !c.isFollower() && opening == nil && c.leasedTime()-started >= limit {
 			c.stop(model.Ending{Cause: model.CauseTimeLimit, Detail: "of " + model.FormatDuration(limit)})
@@ -298,7 +305,9 @@ func (c *container) terminate(why model.Ending) (model.Ending, death) {
 	if c.Gang != nil {
 		wire.AnnounceStop(c.briefing)
 	}
-	if c.signal(syscall.SIGTERM); c.hasTerminal() {
+	if name := c.job.Spec.How().StopSignal; name != "" {
+		c.signalTask(name, syscall.SIGTERM)
+	} else if c.signal(syscall.SIGTERM); c.hasTerminal() {
 		c.signal(syscall.SIGHUP) // a shell at its prompt ignores the other
 	}
 	c.killAt.CompareAndSwap(nil, new(time.Now().Add(c.job.Settings.Grace)))

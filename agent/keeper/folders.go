@@ -36,6 +36,9 @@ func (c *container) makeFolders() (workdir string, err error) {
 	if err == nil && c.job.Script != nil {
 		err = give(c.scriptPath(), user, os.WriteFile(c.scriptPath(), c.job.Script, 0o700))
 	}
+	if err == nil {
+		err = c.writeHostFiles()
+	}
 	if workdir = c.job.Spec.Workdir; err == nil && workdir == "" {
 		if workdir = c.scratchDir(); c.Afresh {
 			RemoveTree(workdir)
@@ -65,6 +68,9 @@ func (c *container) removeFolders() (scratch string) {
 	}
 	if c.job.Script != nil {
 		RemoveTree(c.scriptPath())
+	}
+	for i := range c.job.Spec.How().HostFiles {
+		RemoveTree(c.hostFilePath(i))
 	}
 	c.removeInputs()
 	c.keeper.tmpDirs.put(c.tmpDir, &c.job.Account)

@@ -43,6 +43,9 @@ func (g *gate) hang() (int, error) {
 func (c *container) isFollower() bool { return c.Gang != nil && c.Gang.Hosts == nil }
 
 func (c *container) memoryLimit() model.Bytes {
+	if c.job.Spec.How().SoftMemory {
+		return 0
+	}
 	if c.Gang != nil && c.Memory > 0 {
 		return c.Memory + stewardMemory
 	}

@@ -35,6 +35,7 @@ func newJob(sent *wire.Job) *job {
 			variables[name] = value
 		}
 	}
+	maps.DeleteFunc(variables, func(name, _ string) bool { return setsVariable(sent.Spec.How(), name) })
 	maps.Copy(variables, map[string]string{
 		"COVEY_JOB": strconv.FormatUint(uint64(sent.ID), 10), "COVEY_NODE": sent.Node, "COVEY_RACK": sent.Rack,
 		"COVEY_SOCKET": sent.Socket, "COVEY_DIR": filepath.Dir(sent.Socket),
@@ -85,6 +86,9 @@ func (c *container) environment(workdir string) []string {
 	if c.Memory > 0 {
 		environment = append(environment, "COVEY_MEMORY="+strconv.FormatInt(int64(c.Memory), 10))
 	}
+	if c.job.Spec.Manner != nil {
+		environment = append(environment, c.mannerVariables(workdir)...)
+	}
 	if c.job.Spec.Lines != "" {
 		environment = append(environment, "COVEY_LINE="+c.line)
 	}
@@ -96,15 +100,6 @@ func (c *container) environment(workdir string) []string {
 		environment = append(environment, "COVEY_RESOURCE_"+variable+"="+strings.Join(names, ","))
 	}
 	return environment
-}
-
-// outputPath expands a pattern of --output or --error.
-func (c *container) outputPath(pattern, workdir string) string {
-	path := strings.NewReplacer(
-		"{job}", strconv.FormatUint(uint64(c.Job), 10), "{task}", strconv.FormatInt(int64(c.Task), 10),
-		"{name}", strings.ReplaceAll(c.job.Spec.Name, "/", "_"),
-	).Replace(pattern)
-	return inFolder(workdir, path)
 }
 
 // inFolder does not clean the path, which would change the meaning of ".." after a symbolic link.

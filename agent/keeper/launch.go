@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -86,6 +87,7 @@ func (c *container) launch(workdir string) error {
 		return pid, explainExec(program, err)
 	})
 	if err == nil {
+		c.first.Store(int64(pid))
 		c.keeper.launched()
 		c.rankForOOM([]int{pid})
 	}
@@ -139,7 +141,12 @@ func (c *container) openStreams(workdir string, files []int) (err error) {
 	if c.hasTerminal() {
 		return c.feed.openTerminal(files)
 	}
-	if files[0], err = c.openInput(); err != nil {
+	if c.job.Spec.How().StdinFile != "" && !c.isFollower() {
+		files[0], err = c.openStdinFile(workdir)
+	} else {
+		files[0], err = c.openInput()
+	}
+	if err != nil {
 		return fmt.Errorf("opening the standard input: %w", err)
 	}
 	for stream, pattern := range []string{tasklog.Stdout: c.job.Spec.Output, tasklog.Stderr: c.job.Spec.Error} {
@@ -174,7 +181,11 @@ func (c *container) resolveCommand(workdir string) (program string, argv []strin
 	argv = c.command()
 	if c.job.Script != nil {
 		// Starting the interpreter directly works on a noexec disk, and cannot fail with ETXTBSY.
-		argv = append(append(interpreterOf(c.job.Script), c.scriptPath()), argv[1:]...)
+		interpreter := c.job.Spec.How().Interpreter
+		if len(interpreter) == 0 {
+			interpreter = model.InterpreterOf(c.job.Script)
+		}
+		argv = slices.Concat(interpreter, []string{c.scriptPath()}, argv[1:])
 	}
 	candidates := []string{argv[0]}
 	if !strings.Contains(argv[0], "/") {
@@ -200,19 +211,6 @@ func (c *container) resolveCommand(workdir string) (program string, argv []strin
 		return "", nil, refuse(model.CauseCannotStart, codeCannotRun, "%s is not executable", program)
 	}
 	return "", nil, refuse(model.CauseNotFound, codeNotFound, "%s", argv[0])
-}
-
-// interpreterOf reads the #! line as Linux does: a program, and the rest as one argument.
-func interpreterOf(script []byte) []string {
-	first, _, _ := bytes.Cut(script, []byte("\n"))
-	line, ok := strings.CutPrefix(string(first), "#!")
-	if line = strings.Trim(line, " \t"); !ok || line == "" {
-		return []string{"/bin/sh"}
-	}
-	if at := strings.IndexAny(line, " \t"); at >= 0 {
-		return []string{line[:at], strings.TrimLeft(line[at:], " \t")}
-	}
-	return []string{line}
 }
 
 // rankForOOM puts containers before the node's own processes when memory runs

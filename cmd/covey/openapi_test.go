@@ -231,6 +231,7 @@ func callJobs(a apiCaller) {
 		a.ok("GET /v1/jobs"+line, "")
 	}
 	a.ok("GET /v1/queues", "")
+	a.ok("GET /v1/activity?user=&after=0&job=1", "")
 	a.ok("POST /v1/edit", `{"targets": [{"job": 1}], "changes": {"name": "hello", "priority": 3, "prefer_nodes": []}}`)
 	a.ok("POST /v1/release", `{"targets": [{"job": 1}]}`)
 	expectEqual(a.t, "the output", a.output("GET /v1/jobs/1/logs?follow=true&wait=1s"), "hello\nhello\n")

@@ -30,10 +30,12 @@ type Changes struct {
 	MasterMemory  *string `json:"master_memory,omitempty"`
 	MasterRequire *string `json:"master_require,omitempty"`
 
-	Retries      *int32 `json:"retries,omitempty"`
-	Preemptible  *bool  `json:"preemptible,omitempty"`
-	NoRequeue    *bool  `json:"no_requeue,omitempty"`
-	WaitForNodes *bool  `json:"wait_for_nodes,omitempty"`
+	// Tags are set one by one.
+	Tags         map[string]string `json:"tags,omitempty"`
+	Retries      *int32            `json:"retries,omitempty"`
+	Preemptible  *bool             `json:"preemptible,omitempty"`
+	NoRequeue    *bool             `json:"no_requeue,omitempty"`
+	WaitForNodes *bool             `json:"wait_for_nodes,omitempty"`
 }
 
 // Edit is the body of a request to change unfinished jobs.
@@ -63,7 +65,7 @@ func (c *Changes) ApplyTo(job *model.Job) (*model.Job, error) {
 	edited := job.Clone()
 	edited.Spec, draft.Job.Asks[0].Pending = draft.Job.Spec, edited.Asks[0].Pending
 	edited.Spec.Script, edited.Spec.Environment, edited.Spec.Array = job.Spec.Script, job.Spec.Environment, job.Spec.Array
-	edited.Spec.After, edited.Spec.Lines = job.Spec.After, job.Spec.Lines
+	edited.Spec.After, edited.Spec.Lines, edited.Spec.Manner = job.Spec.After, job.Spec.Lines, job.Spec.Manner
 	if copy(edited.Asks, draft.Job.Asks); job.Spec.Gang != nil {
 		gang := *job.Spec.Gang // which has the terms of its environment
 		gang.Min, gang.Max, edited.Spec.Gang = edited.Spec.Gang.Min, edited.Spec.Gang.Max, &gang
@@ -78,6 +80,7 @@ func submissionOf(job *model.Job) Submission {
 		CPUs: new(ask.Shape.CPU.Float()), Resources: ask.Resources(), Queue: spec.Queue, Priority: spec.Priority,
 		NoRequeue: spec.NoRequeue, WaitForNodes: spec.WaitForNodes, Preemptible: spec.Preemptible, Restart: RestartOf(spec),
 		Require: spec.Require, Rank: spec.Rank, App: job.App != nil, External: job.App != nil && job.App.External,
+		Begin: spec.Begin.Std(), Tags: maps.Clone(spec.Tags),
 		Parallel: ParallelOf(job), Retries: int32(spec.Retries), Stdin: StdinName(spec.Stdin),
 		// JSON decodes into a slice's own storage.
 		PreferNodes: append([]string(nil), ask.PreferNodes...), PreferRacks: append([]string(nil), ask.PreferRacks...),

@@ -18,6 +18,8 @@ type Parallel struct {
 	Spread string `json:"spread,omitempty"`
 	// PE names a parallel environment of the settings.
 	PE string `json:"pe,omitempty"`
+	// Ranks is how many processes each slot stands for in host files, to MPI and to `covey each`.
+	Ranks int64 `json:"ranks,omitempty"`
 	// The master is the first slot, which runs the command. MasterAlone keeps the other slots off its node.
 	MasterCPUs    *float64 `json:"master_cpus,omitempty"`
 	MasterMemory  string   `json:"master_memory,omitempty"`
@@ -38,7 +40,7 @@ func ParallelOf(job *model.Job) (p Parallel) {
 		return p
 	}
 	master, slot := &job.Asks[0], job.EachAsk()
-	p = Parallel{Slots: gang.Slots(), Spread: gang.Spread.String(), PE: gang.Environment, MasterRequire: master.Require, MasterAlone: gang.MasterAlone}
+	p = Parallel{Ranks: gang.Ranks, Slots: gang.Slots(), Spread: gang.Spread.String(), PE: gang.Environment, MasterRequire: master.Require, MasterAlone: gang.MasterAlone}
 	if master.Shape.CPU != slot.Shape.CPU {
 		p.MasterCPUs = new(master.Shape.CPU.Float())
 	}
@@ -58,7 +60,7 @@ func (s *Submission) makeGang(job *model.Job) error {
 	case s.App:
 		return model.Errorf(model.Invalid, "--app and --slots exclude each other")
 	}
-	gang := &model.Gang{MasterAlone: s.MasterAlone, Environment: strings.ToLower(s.PE)}
+	gang := &model.Gang{Ranks: s.Ranks, MasterAlone: s.MasterAlone, Environment: strings.ToLower(s.PE)}
 	least, most, isRange := strings.Cut(s.Slots, "-")
 	if !isRange {
 		most = least
@@ -67,6 +69,9 @@ func (s *Submission) makeGang(job *model.Job) error {
 	gang.Max, _ = strconv.ParseInt(strings.TrimSpace(most), 10, 64)
 	if gang.Min < 1 || gang.Max < gang.Min || gang.Max > model.MaxGangSlots {
 		return model.Errorf(model.Invalid, "slots is a number from 1 to %d or a range such as 4-16, not %.40q", model.MaxGangSlots, s.Slots)
+	}
+	if s.Ranks < 0 || s.Ranks > model.MaxSlots || s.Ranks*gang.Max > model.MaxGangSlots {
+		return model.Errorf(model.Invalid, "a slot may stand for up to %d ranks, and all for %d", model.MaxSlots, model.MaxGangSlots)
 	}
 	master, slot := job.Asks[0], job.Asks[0]
 	var spreadErr, shapeErr error

@@ -33,10 +33,12 @@ type Job struct {
 	// Order is left out of lists, and so are Inputs.
 	Order
 	// RetriesUsed counts the attempts of all tasks that failed and were given another.
-	Retries     uint32   `json:"retries,omitempty"`
-	RetriesUsed int64    `json:"retries_used,omitempty"`
-	EachLine    bool     `json:"each_line,omitempty"`
-	Inputs      []string `json:"inputs,omitempty"`
+	Retries     uint32            `json:"retries,omitempty"`
+	RetriesUsed int64             `json:"retries_used,omitempty"`
+	EachLine    bool              `json:"each_line,omitempty"`
+	Inputs      []string          `json:"inputs,omitempty"`
+	Begin       time.Time         `json:"begin,omitzero"`
+	Tags        map[string]string `json:"tags,omitempty"`
 	// Files is set if tasks have left some in their scratch folders.
 	Files *Files `json:"files,omitempty"`
 	// Source is the one from which the job was pulled, and SourceID its id there.

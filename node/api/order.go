@@ -12,11 +12,17 @@ type Order struct {
 	AfterAny  []model.JobID `json:"after_any,omitempty"`
 	// AfterEach are arrays in which the task of the same index must succeed.
 	AfterEach []model.JobID `json:"after_each,omitempty"`
+	// AfterEachAny are arrays in which it must end, and AfterStart are jobs that must have started.
+	AfterEachAny []model.JobID `json:"after_each_any,omitempty"`
+	AfterStart   []model.JobID `json:"after_start,omitempty"`
 }
 
-// Lists returns the four, by their conditions.
-func (o *Order) Lists() [4]*[]model.JobID {
-	return [...]*[]model.JobID{model.AfterOK: &o.AfterOK, model.AfterFail: &o.AfterFail, model.AfterAny: &o.AfterAny, model.AfterEach: &o.AfterEach}
+// Lists returns them by their conditions.
+func (o *Order) Lists() [model.Conditions]*[]model.JobID {
+	return [...]*[]model.JobID{
+		model.AfterOK: &o.AfterOK, model.AfterFail: &o.AfterFail, model.AfterAny: &o.AfterAny, model.AfterEach: &o.AfterEach,
+		model.AfterEachAny: &o.AfterEachAny, model.AfterStart: &o.AfterStart,
+	}
 }
 
 // OrderOf returns the Order that gives spec.
@@ -41,10 +47,11 @@ func (s *Submission) addOrder(spec *model.Spec) error {
 			}
 		}
 	}
+	followed := len(s.AfterEach) + len(s.AfterEachAny)
 	switch spec.Retries = uint32(s.Retries); {
-	case len(named) > model.MaxDependencies || len(s.AfterEach) > model.MaxFollowed:
+	case len(named) > model.MaxDependencies || followed > model.MaxFollowed:
 		return model.Errorf(model.TooLarge, "a job may wait for %d others, and for %d task by task", model.MaxDependencies, model.MaxFollowed)
-	case len(s.AfterEach) > 0 && spec.Array.Count() > model.MaxFollowingTasks:
+	case followed > 0 && spec.Array.Count() > model.MaxFollowingTasks:
 		return model.Errorf(model.TooLarge, "a job with --after-each may have %d tasks", model.MaxFollowingTasks)
 	case len(named) > 0 && s.External:
 		return model.Errorf(model.Invalid, "a master outside the cluster runs already, and so cannot wait for other jobs")

@@ -18,6 +18,7 @@ type Settings struct {
 	LogLimit     *string    `json:"log_limit,omitempty"     yaml:"log_limit"`
 	ProcessLimit *int64     `json:"process_limit,omitempty" yaml:"process_limit"`
 	Retention    *Retention `json:"retention,omitempty"     yaml:"retention"`
+	Qsub         *Qsub      `json:"qsub,omitempty" yaml:"qsub"`
 	Policy       `yaml:",inline"`
 }
 
@@ -54,7 +55,7 @@ func SettingsOf(s model.Settings) Settings {
 			Tasks: new(int64(s.Retention.Tasks)), Logs: new(model.FormatDuration(s.Retention.Logs)),
 			Inputs: new(model.FormatDuration(s.Retention.ForInputs())), Fetched: new(model.FormatDuration(s.Retention.ForFetched())), Unfetched: &unfetched,
 		},
-		Policy: policyOf(s.Scheduling()),
+		Qsub: qsubOf(s.ForClients), Policy: policyOf(s.Scheduling()),
 	}
 }
 
@@ -79,6 +80,7 @@ func (s *Settings) ApplyTo(old model.Settings) (model.Settings, error) {
 		setDuration("retention.inputs", retention.Inputs, &next.Retention.Inputs, time.Second, forever),
 		setDuration("retention.fetched", retention.Fetched, &next.Retention.Fetched, time.Second, forever),
 		setDuration("retention.unfetched", unfetched, &next.Retention.Unfetched, time.Second, forever),
+		setWhole("qsub", s.Qsub, &next.ForClients, Qsub.encode),
 		s.applyTo(&next),
 	)
 	return next, err

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/covey-sched/covey/sched/model"
@@ -22,7 +22,7 @@ type Submission struct {
 	Env     map[string]string `json:"env,omitempty"`
 	// Workdir is an absolute path. Without it each task runs in a scratch folder.
 	Workdir string `json:"workdir,omitempty"`
-	// Output and Error are files that take those streams instead of the log. {job}, {task} and {name} are filled in.
+	// Output and Error are files that take those streams instead of the log. {job}, {task}, {name} and {node} are filled in, and {{ gives a brace.
 	Output string `json:"output,omitempty"`
 	Error  string `json:"error,omitempty"`
 	// Stdin is set by `covey run`, which then attaches: "data", "open" if there may never be any, or "terminal".
@@ -47,6 +47,11 @@ type Submission struct {
 	Inputs []Input `json:"inputs,omitempty"`
 
 	Order
+	// Begin is the earliest that a task may start.
+	Begin  time.Time `json:"begin,omitzero"`
+	Manner *Manner   `json:"manner,omitempty"`
+	// Tags mean nothing to covey, and come back with the job.
+	Tags map[string]string `json:"tags,omitempty"`
 	// Retries is how often a task that fails by itself is run again.
 	Retries int32 `json:"retries,omitempty"`
 
@@ -125,7 +130,7 @@ func (s *Submission) Draft() (Draft, error) {
 		return Draft{}, err
 	}
 	lines, linesErr := s.addLines(&job.Spec)
-	if err := cmp.Or(linesErr, s.addInputs(&job.Spec), s.addOrder(&job.Spec), s.makeGang(job), s.setStdin(&job.Spec)); err != nil {
+	if err := cmp.Or(linesErr, s.addInputs(&job.Spec), s.addOrder(&job.Spec), s.makeGang(job), s.setStdin(&job.Spec), s.addManner(&job.Spec)); err != nil {
 		return Draft{}, err
 	}
 	if s.External {
@@ -245,11 +250,8 @@ func checkPattern(what, pattern string) error {
 	if err := checkString("the "+what+" path", pattern, model.MaxPathBytes); err != nil {
 		return err
 	}
-	fields := []string{"{job}", "{task}", "{name}"}
-	for _, field := range regexp.MustCompile(`\{\w*\}`).FindAllString(pattern, -1) {
-		if !slices.Contains(fields, field) {
-			return model.Errorf(model.Invalid, "the %s path has %s, but only {job}, {task} and {name} are filled in%s", what, field, model.Suggest(field, fields))
-		}
+	if err := checkFields("the "+what+" path", pattern, pathFields); err != nil {
+		return err
 	}
 	for _, own := range []string{"/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/"} {
 		if strings.HasPrefix(path.Clean(pattern), own) {

@@ -58,6 +58,18 @@ func (c *Client) Jobs(ctx context.Context, query api.JobQuery) ([]api.Job, error
 	}
 }
 
+// Activity lists unfinished jobs in brief, oldest first.
+func (c *Client) Activity(ctx context.Context, query api.ActivityQuery) (jobs []api.Activity, err error) {
+	for {
+		params := url.Values{"user": {query.User}, "after": {fmt.Sprint(query.After)}, "job": {fmt.Sprint(query.Job)}}
+		page, err := c.call[[]api.Activity](ctx, request{method: http.MethodGet, path: "activity?" + params.Encode()})
+		if jobs = append(jobs, page...); err != nil || len(page) < api.MaxActivity {
+			return jobs, err
+		}
+		query.After = page[len(page)-1].ID
+	}
+}
+
 // Tasks describes the tasks of a target, which names one task, one range or all. With wait it first waits for them to end.
 func (c *Client) Tasks(ctx context.Context, target api.Target, wait bool) (tasks []api.Task, err error) {
 	span := model.TaskSet{model.AllTasks}

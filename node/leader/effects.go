@@ -105,7 +105,7 @@ func (l *Leader) orderStart(s *session, container *model.Container) {
 		}
 		l.told[job.ID][s], s.jobs[job.ID] = true, struct{}{}
 		settings := cluster.Settings
-		settings.Policy = nil // a keeper has no use for it
+		settings.Policy, settings.ForClients = nil, nil // a keeper has no use for them
 		l.send(s, link.Down{Orders: &wire.Orders{Job: &wire.Job{
 			ID: job.ID, Submitted: job.Submitted, Owner: job.Owner, Spec: job.Spec, Settings: settings, LaunchTimeout: cluster.Settings.Scheduling().LaunchTimeout,
 			Script: l.working.Blob(job.Spec.Script), Environment: l.working.Blob(job.Spec.Environment),

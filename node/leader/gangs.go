@@ -39,6 +39,9 @@ func (l *Leader) widen(start *wire.Start, job *model.Job, carrier *model.Contain
 		start.Gang.Hosts[len(start.Gang.Hosts)-1].Slots++
 	}
 	start.Gang.Hosts[0].Slots += job.Spec.Gang.MasterSlots() - 1
+	for i := range start.Gang.Hosts {
+		start.Gang.Hosts[i].Slots *= max(job.Spec.Gang.Ranks, 1)
+	}
 }
 
 // orderOpen lets the command of a container's gang start, if all of its nodes are ready.

@@ -63,6 +63,7 @@ var endpoints = map[string]endpoint{
 	"POST /v1/edit":           {id: "editJobs", summary: "Change unfinished jobs", detail: wholeJobs, body: api.Edit{}, answer: []api.Job{}},
 
 	"POST /v1/jobs/{id}/retry":       {id: "retryJob", summary: "Run a job's failed tasks again", answer: api.Job{}},
+	"GET /v1/activity":               {id: "listActivity", summary: "List unfinished jobs in brief, oldest first", detail: fmt.Sprintf("Answers the first %d.", api.MaxActivity), query: "user after job", answer: []api.Activity{}},
 	"POST /v1/objects":               {id: "storeObject", summary: "Store an input's tar archive, or lines, for a job to name", body: "application/octet-stream", answer: api.Stored{}},
 	"GET /v1/jobs/{id}/files":        {id: "listFiles", summary: "Say on which nodes finished tasks left files", query: "tasks wait", answer: api.FileList{}},
 	"GET /v1/jobs/{id}/files/{name}": {id: "getFiles", summary: "Read the files that finished tasks left on a node", detail: tarFraming, query: "tasks wait", answer: api.TarType},
@@ -112,6 +113,8 @@ func parameters(states []string) map[string]object {
 		"name":   described(text, "Only jobs of this name."),
 		"limit":  described(object{"type": "integer", "minimum": 0}, fmt.Sprintf("The most jobs to answer. The default, and the bound, is %d.", api.MaxPage)),
 		"before": described(jobID, "Only jobs with a lower id. The last id of a page gives the next."),
+		"after":  described(jobID, "Only jobs with a higher id. The last id of a page gives the next."),
+		"job":    described(jobID, "Only this job."),
 		"tasks":  described(text, "One task or one range, such as 7 or 1-100. The default is all."),
 		"wait":   described(text, "How long to wait for the job or the tasks to end, such as 30s, and at most a minute. In followed output, the longest time between `job` frames."),
 		"follow": described(object{"type": "boolean", "default": false}, "Sends output as it is written, until the tasks have ended."),

@@ -53,6 +53,7 @@ var (
 	opRelease     = define("release", service.Release)
 	opHold        = define("hold", service.Hold)
 	opEdit        = define("edit", service.Edit)
+	opActivity    = define("activity", service.Activity)
 	opRetry       = define("retry", service.Retry)
 	opOwner       = define("owner", service.Owner)
 	opLocateFiles = define("locate-files", service.LocateFiles)

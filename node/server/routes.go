@@ -56,6 +56,7 @@ func (s *Server) routes() map[string]func(*request) error {
 		"POST /v1/recover":        func(r *request) error { return r.onThisNode(s.Node.Recover) },
 
 		"POST /v1/jobs/{id}/retry":       s.retry,
+		"GET /v1/activity":               s.activity,
 		"POST /v1/objects":               s.storeObject,
 		"GET /v1/jobs/{id}/files":        s.listFiles,
 		"GET /v1/jobs/{id}/files/{name}": s.sendFiles,
@@ -116,6 +117,15 @@ func (s *Server) jobs(r *request) error {
 		return p.err
 	}
 	return opJobs.relay(s, r, query)
+}
+
+func (s *Server) activity(r *request) error {
+	p := r.params()
+	query := api.ActivityQuery{User: p.Get("user"), After: model.JobID(p.number("after", p.Get("after"))), Job: model.JobID(p.number("job", p.Get("job")))}
+	if p.err != nil {
+		return p.err
+	}
+	return opActivity.relay(s, r, query)
 }
 
 func (s *Server) job(r *request) error {

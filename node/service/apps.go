@@ -142,7 +142,7 @@ func draftNewsOf(l *ledger.Ledger, job *model.Job) draftNews {
 			draft.tickets = append(draft.tickets, wire.Ticket{Node: event.Node, Keeper: event.Keeper, Container: event.Container})
 		case model.EventCompleted:
 			draft.Completed = append(draft.Completed, api.Completion{
-				ID: id, Key: key, Node: offer.Name, ExitCode: ending.ExitCode(), Cause: ending.Cause.String(), Reason: describe(ending),
+				ID: id, Key: key, Node: offer.Name, ExitCode: ending.ExitCode(), Cause: ending.Cause.String(), Reason: ending.String(),
 			})
 		case model.EventPreempting:
 			draft.Preempting = append(draft.Preempting, api.Notice{ID: id, Key: key, Grace: l.Cluster.Settings.Grace.Seconds()})

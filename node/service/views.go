@@ -3,6 +3,7 @@ package service
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/sched"
@@ -55,6 +56,7 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 		CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
 	}
 	view.Order, view.Retries, view.RetriesUsed, view.EachLine = api.OrderOf(spec), spec.Retries, job.Backoffs, spec.Lines != ""
+	view.Begin, view.Tags = spec.Begin.Std(), spec.Tags
 	for _, input := range spec.Inputs {
 		view.Inputs = append(view.Inputs, input.Name)
 	}
@@ -103,9 +105,9 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 func jobReason(job *model.Job) string {
 	switch state := job.State(); {
 	case state == model.Failed && job.Spec.Array != nil:
-		return fmt.Sprintf("task %d: %s", job.Failure.Task, describe(job.Failure.Ending))
+		return fmt.Sprintf("task %d: %s", job.Failure.Task, job.Failure.Ending)
 	case state == model.Failed:
-		return describe(job.Failure.Ending)
+		return job.Failure.Ending.String()
 	case state == model.Cancelled:
 		return "cancelled"
 	case job.Cancelled:
@@ -116,27 +118,12 @@ func jobReason(job *model.Job) string {
 		return ""
 	case job.Tasks.Deferred > 0 && job.Tasks.Ready() == 0:
 		return sched.DescribeDeferral(job)
+	case job.Spec.Begin.Std().After(time.Now()):
+		return "waiting for its time to begin"
 	case job.Obstacle != "":
 		return "waiting for nodes: " + job.Obstacle
 	}
 	return "waiting for resources"
-}
-
-func describe(ending model.Ending) string {
-	switch {
-	case ending.State() == model.Succeeded:
-		return ""
-	case ending.Cause == model.CauseExit && ending.Detail != "":
-		return fmt.Sprint(ending.Cause, " ", ending.Code, ": ", ending.Detail)
-	case ending.Cause == model.CauseExit:
-		return fmt.Sprint(ending.Cause, " ", ending.Code)
-	case ending.Detail == "":
-		return ending.Cause.String()
-	case ending.Cause == model.CauseSignal, ending.Cause == model.CauseTimeLimit, ending.Cause == model.CauseNodeLost, ending.Cause == model.CauseNodeDown,
-		ending.Cause == model.CausePreempted, ending.Cause == model.CauseNotStarted, ending.Cause == model.CauseSilent:
-		return fmt.Sprint(ending.Cause, " ", ending.Detail)
-	}
-	return fmt.Sprint(ending.Cause, ": ", ending.Detail)
 }
 
 // viewUnstartedTask describes a task that has neither a container nor a result.
@@ -163,7 +150,7 @@ func viewUnstartedTask(job *model.Job, task model.Task) api.Task {
 		view.State, view.Reason = api.Forgotten, "its result is no longer in the history"
 		return view
 	}
-	view.State, view.Reason, view.ExitCode = ending.State(), describe(ending), new(ending.ExitCode())
+	view.State, view.Reason, view.ExitCode = ending.State(), ending.String(), new(ending.ExitCode())
 	return view
 }
 
@@ -186,7 +173,7 @@ func viewRunningTask(l *ledger.Ledger, container *model.Container) api.Task {
 func viewResult(l *ledger.Ledger, job model.JobID, result *ledger.Result) api.Task {
 	ending := result.Ending()
 	return api.Task{
-		Job: job, Task: result.Task, State: ending.State(), Reason: describe(ending), ExitCode: new(ending.ExitCode()),
+		Job: job, Task: result.Task, State: ending.State(), Reason: ending.String(), ExitCode: new(ending.ExitCode()),
 		Attempts: result.Attempts, Node: l.Nodes[result.Node].Offer.Name,
 		Started: result.Started.Std(), Ended: result.Started.Add(result.Elapsed).Std(),
 		CPUTime: result.CPUTime.Seconds(), PeakMemory: result.PeakMemory, Scratch: result.Scratch,

@@ -211,7 +211,7 @@ func (l *Ledger) finish(at model.Time, id model.JobID) error {
 	l.Jobs.remove(id)
 	job.Awaited = model.Awaited{}
 	job.Ended, job.Tries, job.Granted, job.Gangs, job.Asks = at, nil, nil, nil, job.OwnAsks()
-	job.Spec.Script, job.Spec.Environment = "", ""
+	job.Spec.Script, job.Spec.Environment, job.Spec.Manner = "", "", nil
 	job.Spec.Command = job.Spec.BriefCommand() // which bounds the size of the history
 	l.postOutcome(job)
 	if l.History != nil {

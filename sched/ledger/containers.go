@@ -105,7 +105,9 @@ func (l *Ledger) endAttempt(at model.Time, job *model.Job, container *model.Cont
 		if notBefore != 0 {
 			put(&job.Backoff, container.Task, notBefore)
 			postpone(job, model.OneTask(container.Task))
-			job.Backoffs++
+			if job.Backoffs++; notBefore == model.UntilReleased {
+				job.Parked = &model.TaskEnding{Task: container.Task, Ending: exit.Ending}
+			}
 		} else {
 			job.Asks[container.Ask].Pending.Restore(model.OneTask(container.Task))
 		}

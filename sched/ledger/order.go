@@ -9,10 +9,10 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-// Meet ends a job's wait for another, or for that one's Task if it follows it task by task.
+// Meet ends a job's wait for another, or for that one's tasks from First to Last if it follows it task by task.
 type Meet struct {
-	Job, On model.JobID
-	Task    model.Task
+	Job, On     model.JobID
+	First, Last model.Task
 }
 
 // Resume lets a task start whose back-off is over.
@@ -93,16 +93,20 @@ func (l *Ledger) meet(meet *Meet) error {
 		}
 		return nil
 	}
-	if !job.Awaited.Tasks[meet.On].Has(meet.Task) {
-		return fmt.Errorf("job %d does not await task %d.%d", job.ID, meet.On, meet.Task)
+	free := job.Awaited.Tasks[meet.On].Within(meet.First, meet.Last)
+	if len(free) == 0 {
+		return fmt.Errorf("job %d does not await task %d.%d", job.ID, meet.On, meet.First)
 	}
-	stopAwaiting(job, meet.On, meet.Task, meet.Task)
-	waits := len(job.Awaited.Jobs) > 0
+	if stopAwaiting(job, meet.On, meet.First, meet.Last); len(job.Awaited.Jobs) > 0 {
+		return nil
+	}
 	for _, awaited := range job.Awaited.Tasks {
-		waits = waits || awaited.Has(meet.Task)
+		for _, r := range awaited.Within(meet.First, meet.Last) {
+			free.Cut(r.First, r.Last)
+		}
 	}
-	if !waits {
-		letStart(job, meet.Task, meet.Task)
+	for _, r := range free {
+		letStart(job, r.First, r.Last)
 	}
 	return nil
 }

@@ -89,14 +89,18 @@ type remains struct {
 	Command             []string
 	Script, Environment model.Digest
 	Objects             []model.Object
+	Manner              *model.Manner
 }
 
 func remainsOf(job *model.Job, ended model.Time) *remains {
 	spec := &job.Spec
-	return &remains{Job: job.ID, Ended: ended, Command: spec.Command, Script: spec.Script, Environment: spec.Environment, Objects: spec.Objects()}
+	return &remains{Job: job.ID, Ended: ended, Command: spec.Command, Script: spec.Script, Environment: spec.Environment, Objects: spec.Objects(), Manner: spec.Manner}
 }
 
 func (r *remains) size() (size int) {
+	if r.Manner != nil {
+		size = len(model.Encode(r.Manner))
+	}
 	for _, word := range r.Command {
 		size += len(word) + 16
 	}
@@ -144,7 +148,7 @@ func (l *Ledger) Revivable(job *model.Job, now model.Time) (Revivable, error) {
 		return Revivable{}, model.Errorf(model.Conflict, "its inputs were kept for %s (retention.inputs), and are gone; submit it again",
 			model.FormatDuration(l.Cluster.Settings.Retention.ForInputs()))
 	default:
-		job.Spec.Command = r.Command
+		job.Spec.Command, job.Spec.Manner = r.Command, r.Manner
 		return Revivable{job, h.blobs[r.Script].content, h.blobs[r.Environment].content}, nil
 	}
 }

@@ -16,6 +16,8 @@ type Settings struct {
 	Retention    Retention
 	// Policy is nil until one is set; Scheduling reads it.
 	Policy *Policy
+	// ForClients is settings that only they read.
+	ForClients []byte
 }
 
 // Scheduling returns the policy in force.

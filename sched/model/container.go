@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // ContainerID is a container's number. Numbers are never used twice, even across generations.
 type ContainerID uint64
@@ -97,6 +100,24 @@ func (e Ending) State() State {
 		return Cancelled
 	}
 	return Failed
+}
+
+// String is the reason that users are given, which is empty for a success.
+func (e Ending) String() string {
+	switch {
+	case e.State() == Succeeded:
+		return ""
+	case e.Cause == CauseExit && e.Detail != "":
+		return fmt.Sprint(e.Cause, " ", e.Code, ": ", e.Detail)
+	case e.Cause == CauseExit:
+		return fmt.Sprint(e.Cause, " ", e.Code)
+	case e.Detail == "":
+		return e.Cause.String()
+	case e.Cause == CauseSignal, e.Cause == CauseTimeLimit, e.Cause == CauseNodeLost, e.Cause == CauseNodeDown,
+		e.Cause == CausePreempted, e.Cause == CauseNotStarted, e.Cause == CauseSilent:
+		return fmt.Sprint(e.Cause, " ", e.Detail)
+	}
+	return fmt.Sprint(e.Cause, ": ", e.Detail)
 }
 
 // ExitCode is Code, except that only success gives zero.

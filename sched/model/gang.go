@@ -13,6 +13,8 @@ type Gang struct {
 	Spread   Spread
 	// MasterAlone keeps the other slots off the master's node, and MasterExtra has the master count as none.
 	MasterAlone, MasterExtra bool
+	// Ranks, unless zero, is how many processes each slot stands for in the lists of hosts.
+	Ranks int64
 	// Environment names the ParallelEnvironment from which Start and Stop were taken at submission.
 	Environment, Start, Stop string
 }

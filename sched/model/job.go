@@ -65,6 +65,11 @@ type Spec struct {
 	Inputs  []Input
 	// Lines, if set, is text of which task N gets line N.
 	Lines Object
+	// Begin, unless zero, is the earliest that a task may start.
+	Begin Time
+	// Manner is nil for the usual one. Tags mean nothing to covey.
+	Manner *Manner
+	Tags   map[string]string
 }
 
 // QueueName returns the job's queue.
@@ -200,6 +205,8 @@ type Job struct {
 	Deferred TaskSet
 	Awaited  Awaited
 	Backoff  map[Task]Time
+	// Parked says why the latest task was held that has asked for that.
+	Parked *TaskEnding
 	// Retried tasks count their attempts on from PastAttempts, which was MostAttempts, the most of any failed task, when they were put back.
 	Retried                    TaskSet
 	PastAttempts, MostAttempts uint32

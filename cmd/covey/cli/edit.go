@@ -46,7 +46,7 @@ func checkUnfinished(jobs []api.Job) error {
 // fixedFlags are the job flags that cannot be edited.
 var fixedFlags = []string{
 	"array", "env", "export", "hold", "restart", "app", "spread", "pe", "master-cpus", "master-alone",
-	"each-line", "input", "after-ok", "after-fail", "after-any", "after-each",
+	"each-line", "input", "after-ok", "after-fail", "after-any", "after-each", "after-each-any", "after-start",
 }
 
 func editCommand() *cobra.Command {

@@ -16,7 +16,7 @@ import (
 
 // workflowFlags are the job flags that name other jobs, or files that go with this one.
 type workflowFlags struct {
-	after    [4][]string
+	after    [model.Conditions][]string
 	inputs   []string
 	eachLine string
 }
@@ -27,6 +27,7 @@ func (w *workflowFlags) addTo(set *pflag.FlagSet) {
 	for on, usage := range [...]string{
 		model.AfterOK: "start once these `jobs` have succeeded", model.AfterFail: "start once these `jobs` have ended without success",
 		model.AfterAny: "start once these `jobs` have ended", model.AfterEach: "start each task once the same one of these array `jobs` has succeeded",
+		model.AfterEachAny: "start each task once the same one of these array `jobs` has ended", model.AfterStart: "start once these `jobs` have started",
 	} {
 		set.StringArrayVar(&w.after[on], model.Condition(on).String(), nil, usage)
 	}
