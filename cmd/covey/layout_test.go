@@ -28,6 +28,7 @@ var layers = []layer{
 	{"node", []string{"node", "agent", "consensus", "gossip", "sched"}},
 	{"cmd/covey/cli", []string{"cmd/covey/script", "cmd/covey/stdin", "cmd/covey/yamlfile", "node/api", "node/client", "sched/model"}},
 	{"cmd/covey/private", []string{"cmd/covey/cli", "cmd/covey/private", "cmd/covey/yamlfile", "node/api", "node/client", "sched/model"}},
+	{"cmd/covey/dropin", []string{"cmd/covey/cli", "cmd/covey/dropin", "cmd/covey/gang", "cmd/covey/script", "node/api", "node/client", "sched/model"}},
 	{"cmd", []string{"cmd", "node", "agent", "sched"}},
 }
 

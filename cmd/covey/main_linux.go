@@ -12,6 +12,7 @@ import (
 	"github.com/covey-sched/covey/agent"
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/cmd/covey/cli"
+	"github.com/covey-sched/covey/cmd/covey/dropin"
 	"github.com/covey-sched/covey/cmd/covey/gang"
 	"github.com/covey-sched/covey/cmd/covey/host"
 	"github.com/covey-sched/covey/cmd/covey/private"
@@ -22,6 +23,8 @@ func main() {
 	switch {
 	case filepath.Base(os.Args[0]) == gang.RemoteShell:
 		exit(gang.RunRemoteShell(os.Args[1:]))
+	case dropin.IsCalled():
+		os.Exit(dropin.Main())
 	case len(os.Args) > 1 && os.Args[1] == wire.StewardCommand:
 		exit(gang.RunSteward())
 	case len(os.Args) > 1 && os.Args[1] == agent.KeeperCommand:
@@ -30,7 +33,7 @@ func main() {
 		}
 	default:
 		os.Exit(cli.Main(cli.Host{StartLocal: host.StartLocal, Commands: func() []*cobra.Command {
-			return append(slices.Concat(gang.Commands(), private.Commands(), host.Commands()), simulate.Command())
+			return append(slices.Concat(gang.Commands(), private.Commands(), host.Commands()), dropin.LinkCommand(), simulate.Command())
 		}}))
 	}
 }

@@ -10,12 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/covey-sched/covey/cmd/covey/cli"
+	"github.com/covey-sched/covey/cmd/covey/dropin"
 	"github.com/covey-sched/covey/cmd/covey/private"
 	"github.com/covey-sched/covey/cmd/covey/simulate"
 )
 
 func main() {
-	commands := func() []*cobra.Command { return append(private.Commands(), simulate.Command()) }
+	if dropin.IsCalled() {
+		os.Exit(dropin.Main())
+	}
+	commands := func() []*cobra.Command { return append(private.Commands(), dropin.LinkCommand(), simulate.Command()) }
 	os.Exit(cli.Main(cli.Host{Commands: commands, StartLocal: func(int) (string, func(), error) {
 		return "", nil, errors.New("nodes run only on Linux; set COVEY_ADDR and COVEY_TOKEN to use a cluster from here")
 	}}))

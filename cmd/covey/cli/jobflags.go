@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -104,9 +103,7 @@ func (f *jobFlags) resolve(args []string, remote bool) (*api.Submission, error) 
 	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
-	umask := syscall.Umask(0o077)
-	syscall.Umask(umask)
-	f.Umask = new(uint32(umask))
+	f.Umask = OwnUmask()
 	return &f.Submission, nil
 }
 
@@ -131,7 +128,7 @@ func hasDirectives(command string) bool {
 }
 
 // addingFlags add to those of a script, or override them name by name.
-var addingFlags = []string{"env", "resource", "input", "after-ok", "after-fail", "after-any", "after-each"}
+var addingFlags = []string{"env", "resource", "input", "after-ok", "after-fail", "after-any", "after-each", "after-each-any", "after-start"}
 
 // withScript returns a script's flags overridden by those of the command line.
 func (f *jobFlags) withScript(path string) (*jobFlags, error) {
@@ -144,6 +141,9 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 	}
 	defer file.Close()
 	read, err := script.Read(file)
+	if err == nil {
+		err = read.Fault
+	}
 	if err != nil {
 		return nil, Usagef("%s: %v", path, err)
 	}
@@ -224,11 +224,7 @@ func (f *jobFlags) resolveEnvironment(remote bool) error {
 	f.Env = map[string]string{}
 	switch export := strings.ToLower(f.export); {
 	case export == "all" || export == "" && !remote:
-		for _, entry := range slices.Backward(os.Environ()) { // of two with one name, the first counts
-			if name, value, _ := strings.Cut(entry, "="); name != "" && !strings.HasPrefix(name, "COVEY_") {
-				f.Env[name] = value
-			}
-		}
+		f.Env = OwnVariables()
 	case export != "none":
 		for name := range strings.FieldsFuncSeq(f.export, func(r rune) bool { return r == ',' || r == ' ' }) {
 			var set bool

@@ -1,6 +1,13 @@
 package cli
 
 import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
 	"github.com/spf13/cobra"
 
 	"github.com/covey-sched/covey/node/api"
@@ -25,4 +32,38 @@ func JobFlags(command *cobra.Command, names ...string) func(program []string, re
 		command.Flags().AddFlag(flags.set.Lookup(name))
 	}
 	return flags.resolve
+}
+
+// OwnVariables returns those of this process that a job may inherit.
+func OwnVariables() map[string]string {
+	variables := map[string]string{}
+	for _, entry := range slices.Backward(os.Environ()) { // of two with one name, the first counts
+		if name, value, _ := strings.Cut(entry, "="); name != "" && !strings.HasPrefix(name, "COVEY_") {
+			variables[name] = value
+		}
+	}
+	return variables
+}
+
+// OwnUmask returns that of this process.
+func OwnUmask() *uint32 {
+	umask := syscall.Umask(0o077)
+	syscall.Umask(umask)
+	return new(uint32(umask))
+}
+
+// Printable escapes what would command a terminal, or reorder the text on it.
+func Printable(text string) string { return printable(text) }
+
+// Run does for a job what `covey run` does, with --pty or with --no-stdin, and returns the code to exit with.
+func Run(ctx context.Context, c *client.Client, job *api.Submission, pty, noStdin bool) (int, error) {
+	input := &standardInput{pty: pty, none: noStdin}
+	err := input.joinTo(job)
+	if err == nil {
+		err = run(ctx, c, job, input, false)
+	}
+	if code, quiet := errors.AsType[exitCode](err); quiet {
+		return int(code), nil
+	}
+	return 1, err
 }

@@ -38,14 +38,19 @@ func (s *standardInput) submission(flags *jobFlags, command *cobra.Command, args
 	} else {
 		submission, err = flags.submission(command, args, remote)
 	}
-	switch {
-	case err != nil:
-	case s.pty:
-		err = s.askForTerminal(submission)
-	case !s.none:
+	if err != nil {
+		return nil, err
+	}
+	return submission, s.joinTo(submission)
+}
+
+func (s *standardInput) joinTo(submission *api.Submission) error {
+	if s.pty {
+		return s.askForTerminal(submission)
+	} else if !s.none {
 		s.offerInput(submission)
 	}
-	return submission, err
+	return nil
 }
 
 func (s *standardInput) askForTerminal(submission *api.Submission) error {

@@ -20,6 +20,10 @@ type Script struct {
 	// Text is what runs: no byte-order mark, and Unix line ends.
 	Text       []byte
 	Directives []Directive
+	// FirstLine is the number that the first line of Text had, after any blank ones.
+	FirstLine int
+	// Fault is what is wrong with its #COVEY lines, or names a line for a scheduler that covey has no dialect for.
+	Fault error
 }
 
 // Directive is one #COVEY line.
@@ -28,10 +32,9 @@ type Directive struct {
 	Words []string
 }
 
-// foreign maps the prefixes of other schedulers' directives to their names.
+// foreign maps the prefixes of directives that nothing reads to their schedulers.
 var foreign = map[string]string{
-	"#SBATCH": "Slurm", "#PBS": "Torque or PBS", "#$": "Grid Engine", "#BSUB": "LSF", "#MSUB": "Moab",
-	"#OAR": "OAR", "#FLUX:": "Flux", "#HQ": "HyperQueue", "#COBALT": "Cobalt", "#PJM": "Fujitsu TCS",
+	"#BSUB": "LSF", "#MSUB": "Moab", "#OAR": "OAR", "#FLUX:": "Flux", "#HQ": "HyperQueue", "#COBALT": "Cobalt", "#PJM": "Fujitsu TCS",
 }
 
 // Read reads a script. Its errors name the line, but not the file.
@@ -58,15 +61,17 @@ func Read(source io.Reader) (*Script, error) {
 		body = strings.ReplaceAll(body, "\r", "\n")
 	}
 	lines := strings.Split(body, "\n")
-	directives, err := scan(lines, 1+bytes.Count(text[:len(text)-len(body)], []byte("\n")))
+	read := &Script{FirstLine: 1 + bytes.Count(text[:len(text)-len(body)], []byte("\n"))}
+	read.Directives, read.Fault = scan(lines, read.FirstLine)
 	if !strings.Contains(body, "\x00") { // an attached archive must not be touched
 		body = strings.Join(lines, "\n")
 	}
-	return &Script{Text: []byte(body), Directives: directives}, err
+	read.Text = []byte(body)
+	return read, nil
 }
 
 // scan finds the directives, and takes the CR off each line but those that a Unix script has in its here-documents.
-func scan(lines []string, firstNumber int) (directives []Directive, err error) {
+func scan(lines []string, firstNumber int) (directives []Directive, fault error) {
 	// lastSeen tells a here-document from a shift operator, without a search for each.
 	lastSeen := map[string]int{}
 	for i, line := range lines {
@@ -86,8 +91,8 @@ func scan(lines []string, firstNumber int) (directives []Directive, err error) {
 			}
 		case strings.HasPrefix(line, "#"):
 			words, err := parseDirective(line)
-			if err != nil {
-				return nil, fmt.Errorf("line %d: %w", firstNumber+i, err)
+			if err != nil && fault == nil {
+				fault = fmt.Errorf("line %d: %w", firstNumber+i, err)
 			}
 			if words != nil {
 				directives = append(directives, Directive{Line: firstNumber + i, Words: words})
@@ -98,7 +103,7 @@ func scan(lines []string, firstNumber int) (directives []Directive, err error) {
 			}
 		}
 	}
-	return directives, nil
+	return directives, fault
 }
 
 var hereDocument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`) })

@@ -1,0 +1,16 @@
+package torque
+
+import (
+	"github.com/covey-sched/covey/cmd/covey/dropin/kit"
+	"github.com/covey-sched/covey/cmd/covey/script"
+	"github.com/covey-sched/covey/node/api"
+)
+
+// Dialect returns its commands, and how to tell them from others.
+func Dialect() kit.Dialect {
+	return kit.Dialect{
+		Name: api.Torque, Prefix: "#PBS", JobVariable: "PBS_JOBID",
+		Evidence:      func(string, []string) (word, script string) { return "", "" },
+		HasDirectives: func(*script.Script) bool { return false },
+	}
+}
