@@ -56,7 +56,10 @@ func (s *Scheduler) Place(limit int) {
 			s.backfill()
 			s.reclaim()
 		}
-		s.passOn() // a start may let another job start
+		if len(s.outcomes) > 0 { // a start may let another job start
+			s.passOn()
+			s.again = true
+		}
 	}
 	s.placing = false
 	if clear(s.firstFit); s.grantsLeft <= 0 {
