@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"github.com/covey-sched/covey/agent/image"
 	"github.com/covey-sched/covey/agent/keeper"
@@ -24,14 +25,18 @@ func RunImageStep(step string) error {
 	return fmt.Errorf("there is no step %q; covey starts these itself", step)
 }
 
-// stageImage makes a job's image ready, or says how its containers end. The path of its archive is empty if it has none.
-func (a *Agent) stageImage(ctx context.Context, job *wire.Job, archive string) (*wire.StagedImage, *model.Ending) {
+// stageImage makes a job's image ready, or says how its containers end.
+func (a *Agent) stageImage(ctx context.Context, job *wire.Job) (*wire.StagedImage, *model.Ending) {
 	runtime, err := oci.FindRuntime(a.config.DataDir)
 	if err != nil {
 		return nil, &model.Ending{Cause: model.CausePassedOver, Detail: err.Error()}
 	}
 	_, _, login := wire.SplitEnvironment(job.Environment)
-	staged, refusal := a.images.Get(ctx, &image.Request{Image: *job.Spec.Image, Login: login, User: job.Account, Archive: archive})
+	request := &image.Request{Image: *job.Spec.Image, Login: login, User: job.Account}
+	if archive := request.Image.Archive; archive != "" {
+		request.Archive = filepath.Join(wire.ObjectDir(a.config.DataDir), string(archive))
+	}
+	staged, refusal := a.images.Get(ctx, request)
 	if refusal == nil {
 		staged.Runtime = runtime
 	}

@@ -72,7 +72,7 @@ func spool(content io.Reader, folder *os.File) (*os.File, error) {
 		if size > model.MaxImage {
 			return nil, faultf("the archive unpacks to more than the limit of %s", model.MaxImage)
 		}
-		if err = checkRoom(file, step); err == nil {
+		if err = checkRoom(folder, step); err == nil {
 			_, err = io.CopyN(file, content, int64(step))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -136,8 +137,8 @@ func TestPruning(t *testing.T) {
 	age("old")
 	age("old but held")
 	expect("fresh", "old but held")
-	if _, err := Hold(images["old"]); err == nil {
-		t.Error("an image that is gone can be held")
+	if _, err := Hold(images["old"]); !errors.Is(err, ErrPruned) {
+		t.Errorf("holding an image that is gone gives %v", err)
 	}
 	release()
 	expect("fresh", "old but held") // which has just been used

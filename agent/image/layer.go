@@ -2,6 +2,7 @@ package image
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,14 +14,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/sched/model"
 )
 
 const (
 	whiteoutPrefix = ".wh."
 	opaqueWhiteout = ".wh..wh..opq"
-	// diskReserve is left free for the log and for other jobs; a small disk keeps a tenth.
-	diskReserve = 1 * model.GiB
 )
 
 // tree is the folder that an image's layers are applied to. The kernel resolves each path
@@ -99,16 +99,14 @@ func (t *tree) book(size model.Bytes) error {
 
 var errDiskFull = errors.New("the node's disk has no room for it")
 
+// checkRoom also keeps many small files from taking the disk's last inodes.
 func checkRoom(on *os.File, size model.Bytes) error {
 	var disk unix.Statfs_t
-	if err := unix.Fstatfs(int(on.Fd()), &disk); err != nil {
-		return err
-	}
-	free, total := model.Bytes(int64(disk.Bavail)*disk.Bsize), model.Bytes(int64(disk.Blocks)*disk.Bsize)
-	if free-size < min(diskReserve, total/10) || disk.Ffree < disk.Files/100 {
+	err := cmp.Or(unix.Fstatfs(int(on.Fd()), &disk), wire.CheckRoom(below(on, "."), size))
+	if model.CodeOf(err) == model.TooLarge || disk.Ffree < disk.Files/100 {
 		return errDiskFull
 	}
-	return nil
+	return err
 }
 
 // below returns a path to something in an open folder.

@@ -20,17 +20,23 @@ const (
 	keepAtLeast = time.Minute
 )
 
-// Hold keeps an image from being pruned until release is called, or this process ends. It fails if that has happened.
+// ErrPruned says that an image has to be got again.
+var ErrPruned = errors.New("the image has been pruned")
+
+// Hold keeps an image from being pruned until release is called, or this process ends.
 func Hold(staged *wire.StagedImage) (release func(), err error) {
 	marker := filepath.Join(filepath.Dir(staged.Root), defaultsFile)
 	lock, err := lockMarker(marker, unix.LOCK_SH)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		if err = touch(marker); err == nil {
+			return func() { _, _ = touch(marker), lock.Close() }, nil
+		}
+		_ = lock.Close()
 	}
-	if err := touch(marker); err != nil {
-		return nil, errors.Join(err, lock.Close())
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.EWOULDBLOCK) {
+		err = ErrPruned
 	}
-	return func() { _, _ = touch(marker), lock.Close() }, nil
+	return nil, err
 }
 
 func lockMarker(path string, how int) (*os.File, error) {
@@ -47,8 +53,8 @@ func lockMarker(path string, how int) (*os.File, error) {
 // Prune removes the images that have long been unused, and while less than a tenth of the disk is free, others.
 func (c *Cache) Prune() {
 	c.prune(func(used time.Time) bool {
-		var disk unix.Statfs_t
-		return time.Since(used) > keepUnused || unix.Statfs(c.dir, &disk) == nil && disk.Bavail < disk.Blocks/10
+		free, size, _ := wire.Disk(c.dir)
+		return time.Since(used) > keepUnused || free < size/10
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/covey-sched/covey/agent/confine"
+	"github.com/covey-sched/covey/agent/image"
 	"github.com/covey-sched/covey/agent/oci"
 	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/sched/model"
@@ -38,15 +39,38 @@ type entryBrief struct {
 // imageRun is what a container with an image has besides.
 type imageRun struct {
 	*wire.StagedImage
+	release func()
 	// folder takes the changes to the image's files. startIn, if set, is where its own command expects to run.
 	folder, startIn string
 	// failure is set before the container's death is passed on.
 	failure model.Ending
 }
 
+// holdImage returns that of a job that has been staged.
+func (c *container) holdImage() (*imageRun, error) {
+	for {
+		staged := c.staging.answer.Image
+		release, err := image.Hold(staged)
+		if !errors.Is(err, image.ErrPruned) {
+			return &imageRun{StagedImage: staged, release: release}, err
+		}
+		c.keeper.locked(func() { c.keeper.forgetStaging(c.Job) })
+		if err := c.stage(); err != nil {
+			return nil, err
+		}
+	}
+}
+
 // useImage gives the container its own view of the job, with the image's variables and command.
-func (c *container) useImage(staged *wire.StagedImage) (err error) {
-	c.image = &imageRun{StagedImage: staged}
+func (c *container) useImage() error {
+	if c.job.Spec.Image == nil {
+		return nil
+	}
+	staged, err := c.holdImage()
+	if err != nil {
+		return err
+	}
+	c.image = staged
 	sent := *c.job.Job
 	before, after, _ := wire.SplitEnvironment(sent.Environment)
 	sent.Environment = slices.Concat(before, []byte("\x00"+strings.Join(staged.Environment, "\x00")+"\x00"), after)
@@ -58,7 +82,9 @@ func (c *container) useImage(staged *wire.StagedImage) (err error) {
 			c.image.startIn = staged.Workdir
 		}
 	}
-	c.job = newJob(&sent)
+	own := newJob(&sent)
+	own.timeLimit = c.job.timeLimit
+	c.keeper.locked(func() { c.job = own })
 	c.image.folder, err = c.keeper.tmpDirs.take(&sent.Account)
 	return err
 }
@@ -168,8 +194,8 @@ func memoryFile(name string, content []byte) (*os.File, error) {
 
 // leaveImage drops the task's changes, and returns its ending in the light of why its command did not start.
 func (c *container) leaveImage(ending model.Ending) model.Ending {
-	if c.image.folder != "" {
-		removeTree(c.image.folder)
+	if c.image.release(); c.image.folder != "" {
+		RemoveTree(c.image.folder)
 	}
 	if c.image.failure.Cause != model.CauseUnknown && ending.Cause <= model.CauseSignal {
 		return c.image.failure

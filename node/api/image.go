@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -13,6 +14,17 @@ import (
 
 const maxImageName = 512
 
+// hostVariables say where the submitter's software is, and would mislead an image's.
+var hostVariables = []string{
+	"PATH", "LD_*", "SHELL", "BASH_ENV", "BASH_FUNC_*", "MANPATH", "LOCPATH", "XDG_RUNTIME_DIR", "SSL_CERT_*", "*_CA_BUNDLE",
+	"PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_*", "JAVA_HOME", "GOROOT", "PERL5LIB", "R_HOME", "R_LIBS*", "NODE_PATH", "CUDA_HOME",
+	model.ImageVariable,
+}
+
+func isHostVariable(name, _ string) bool {
+	return slices.ContainsFunc(hostVariables, func(pattern string) bool { matches, _ := path.Match(pattern, name); return matches })
+}
+
 // InImage is the part of a Submission that runs its tasks in an OCI image.
 type InImage struct {
 	// Image is a reference such as ubuntu:24.04, which is pinned to a digest at submission. Without Command, the image's own runs.
@@ -21,7 +33,7 @@ type InImage struct {
 	ImageArchive model.Object `json:"image_archive,omitempty"`
 	// ImageLogin is for a private registry. It is kept like the job's environment, and never shown.
 	ImageLogin *model.Login `json:"image_login,omitempty"`
-	// InheritedEnv has variables that give way to the image's, as those do to Env.
+	// InheritedEnv has variables that give way to the image's, as those do to Env. PATH and its like are dropped.
 	InheritedEnv map[string]string `json:"inherited_env,omitempty"`
 	// Mounts are absolute paths of the node that are the same in the image, besides the job's folder.
 	Mounts []string `json:"mounts,omitempty"`
@@ -62,7 +74,9 @@ func (s *Submission) makeImage(job *model.Job, given []byte) ([]byte, error) {
 		name, _, _ := strings.Cut(path.Base(s.Image), "@")
 		job.Spec.Name = cmp.Or(s.Name, fmt.Sprintf("%.32s", name))
 	}
-	inherited, err := (&Submission{Env: s.InheritedEnv}).environment()
+	portable := maps.Clone(s.InheritedEnv)
+	maps.DeleteFunc(portable, isHostVariable)
+	inherited, err := (&Submission{Env: portable}).environment()
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +89,7 @@ func (s *Submission) makeImage(job *model.Job, given []byte) ([]byte, error) {
 }
 
 func (s *Submission) checkImage(job *model.Job) (err error) {
-	switch _, reserved := s.InheritedEnv[model.ImageVariable]; {
-	case reserved:
-		return model.Errorf(model.Invalid, "the variable %s is covey's own", model.ImageVariable)
+	switch {
 	case len(s.Mounts) > model.MaxMounts:
 		return model.Errorf(model.TooLarge, "a job may have at most %d mounts", model.MaxMounts)
 	case strings.ContainsFunc(s.Image, func(r rune) bool { return r < ' ' }):

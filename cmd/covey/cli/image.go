@@ -3,23 +3,13 @@ package cli
 import (
 	"context"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/client"
 	"github.com/covey-sched/covey/node/client/images"
-	"github.com/covey-sched/covey/sched/model"
 )
-
-// hostVariables say where this machine's software is, and would mislead an image's.
-var hostVariables = []string{
-	"PATH", "LD_*", "SHELL", "BASH_ENV", "BASH_FUNC_*", "MANPATH", "LOCPATH", "XDG_RUNTIME_DIR", "SSL_CERT_*", "*_CA_BUNDLE",
-	"PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_*", "JAVA_HOME", "GOROOT", "PERL5LIB", "R_HOME", "R_LIBS*", "NODE_PATH", "CUDA_HOME",
-	model.ImageVariable,
-}
 
 func (f *jobFlags) addImageFlags() {
 	f.set.StringVar(&f.Image, "image", "", "run in an OCI `image`: a reference such as ubuntu:24.04, or a .tar or .tar.gz file from docker save")
@@ -41,11 +31,6 @@ func (f *jobFlags) resolveImage(remote bool) (err error) {
 	}
 	named, _ := Pairs("env", f.env) // which resolveEnvironment has checked
 	f.InheritedEnv, f.Env = f.Env, named
-	for name := range f.InheritedEnv {
-		if slices.ContainsFunc(hostVariables, func(pattern string) bool { matches, _ := path.Match(pattern, name); return matches }) {
-			delete(f.InheritedEnv, name)
-		}
-	}
 	return err
 }
 
@@ -71,6 +56,6 @@ func supplyImage(ctx context.Context, c *client.Client, submission *api.Submissi
 	}
 	defer archive.Close()
 	submission.Image = filepath.Base(file)
-	submission.ImageArchive, err = c.Store(ctx, archive)
+	submission.ImageArchive, err = c.StoreFile(ctx, archive)
 	return err
 }
