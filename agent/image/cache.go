@@ -32,6 +32,8 @@ const (
 	defaultsFile = "defaults"
 )
 
+var retryPauses = [...]time.Duration{time.Second / 2, 5 * time.Second}
+
 // Cache is the images in a data folder.
 type Cache struct {
 	dir string
@@ -55,6 +57,12 @@ type Request struct {
 func (c *Cache) Get(ctx context.Context, request *Request) (*wire.StagedImage, *model.Ending) {
 	dir := filepath.Join(c.dir, fmt.Sprintf("%d-%x", request.User.UID, sha256.Sum256([]byte(request.Image.Digest))))
 	result, err := c.get(ctx, request, dir)
+	for _, pause := range retryPauses {
+		if err == nil && result.MayPass {
+			time.Sleep(pause)
+			result, err = c.get(ctx, request, dir)
+		}
+	}
 	if err == nil && result.DiskFull && c.prune(func(time.Time) bool { return true }) {
 		result, err = c.get(ctx, request, dir)
 	}

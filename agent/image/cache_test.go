@@ -6,11 +6,15 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -106,6 +110,34 @@ func TestArchives(t *testing.T) {
 				t.Errorf("got %q with %v", listing(t, staged.Root), staged)
 			}
 		})
+	}
+}
+
+func TestDownloadThatBreaksOff(t *testing.T) {
+	layer := tarOf(t, "a="+strings.Repeat("x", 10_000))
+	config := configOf(runtime.GOARCH, layer)
+	sized := func(content []byte) string {
+		return fmt.Sprintf(`{"digest": "sha256:%x", "size": %d}`, sha256.Sum256(content), len(content))
+	}
+	manifest := fmt.Appendf(nil, `{"schemaVersion": 2, "config": %s, "layers": [%s]}`, sized(config), sized(layer))
+	var broken atomic.Bool
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for _, content := range [][]byte{layer, config, manifest} {
+			if strings.HasSuffix(r.URL.Path, path.Base(blobPath(content))) {
+				w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+				w.Header().Set("Content-Type", "application/vnd.oci.image.manifest.v1+json")
+				if len(content) == len(layer) && !broken.Swap(true) {
+					content = content[:5000]
+				}
+				_, _ = w.Write(content)
+			}
+		}
+	}))
+	defer registry.Close()
+	image := model.Image{Name: registry.Listener.Addr().String() + "/tools", Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(manifest))}
+	staged, ending := NewCache(t.TempDir()).Get(t.Context(), &Request{Image: image, User: account.Own()})
+	if ending != nil || len(listing(t, staged.Root)) != 10_002 || !broken.Load() {
+		t.Errorf("got %v", ending)
 	}
 }
 

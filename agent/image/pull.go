@@ -45,9 +45,9 @@ type pullOrder struct {
 
 type pullResult struct {
 	Defaults wire.ImageDefaults
-	// Failure is empty for a success. The rest say that it is the image's fault, or that of a full disk.
-	Failure          string
-	Faulty, DiskFull bool
+	// Failure is empty for a success. The rest say that it is the fault of the image, of a full disk or of the network.
+	Failure                   string
+	Faulty, DiskFull, MayPass bool
 }
 
 // RunPuller is the process that fetches and unpacks one image. It runs as the job's owner, so root parses none of it.
@@ -66,6 +66,7 @@ func RunPuller() error {
 	if result.Defaults, err = pull(&order, archive, os.NewFile(pullerFolder, "root")); err != nil {
 		_, result.Faulty = errors.AsType[fault](err)
 		result.Failure, result.DiskFull = fmt.Sprintf("%.300v", err), errors.Is(err, errDiskFull)
+		result.MayPass = archive == nil && mayPass(err)
 	}
 	_, err = os.Stdout.Write(model.Encode(&result))
 	return err

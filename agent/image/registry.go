@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"runtime"
 	"time"
@@ -64,6 +66,13 @@ func explainRegistry(reference name.Reference, err error) error {
 		return faultf("%s denies access to it; check its name, or run `docker login %[1]s`", registry)
 	}
 	return err
+}
+
+// mayPass is for what the library's own quick retries do not cover, such as a download that breaks off.
+func mayPass(err error) bool {
+	answer, answered := errors.AsType[*transport.Error](err)
+	_, broken := errors.AsType[*net.OpError](err)
+	return broken || errors.Is(err, io.ErrUnexpectedEOF) || answered && answer.Temporary()
 }
 
 func fromRegistry(ctx context.Context, image *model.Image, login model.Login) (*source, error) {

@@ -40,6 +40,8 @@ type entryBrief struct {
 type imageRun struct {
 	*wire.StagedImage
 	release func()
+	// ownCommand says that the job gave none.
+	ownCommand bool
 	// folder takes the changes to the image's files. startIn, if set, is where its own command expects to run.
 	folder, startIn string
 	// failure is set before the container's death is passed on.
@@ -75,7 +77,7 @@ func (c *container) useImage() error {
 	before, after, _ := wire.SplitEnvironment(sent.Environment)
 	sent.Environment = slices.Concat(before, []byte("\x00"+strings.Join(staged.Environment, "\x00")+"\x00"), after)
 	if len(sent.Spec.Command) == 0 {
-		if sent.Spec.Command = staged.Command; len(staged.Command) == 0 {
+		if sent.Spec.Command, staged.ownCommand = staged.Command, true; len(staged.Command) == 0 {
 			return refuse(model.CauseNotFound, codeNotFound, "the image has none of its own; give one after --")
 		}
 		if filepath.IsAbs(staged.Workdir) && staged.Workdir != "/" {

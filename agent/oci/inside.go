@@ -33,6 +33,10 @@ func (b *Bundle) BecomeUser(user *account.Account) error {
 // It does what it can, since an odd image may still run without them.
 func Furnish(user *account.Account) {
 	_ = errors.Join(os.MkdirAll("/etc", 0o755), os.MkdirAll("/tmp", 0o777), os.MkdirAll(user.Home, 0o700))
+	var root, etc syscall.Stat_t
+	if syscall.Stat("/", &root) != nil || syscall.Stat("/etc", &etc) != nil || root.Dev != etc.Dev {
+		return // it is the node's own
+	}
 	prepend("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", user.Name, user.UID, user.GID, user.Home), "")
 	prepend("/etc/group", fmt.Sprintf("%s:x:%d:\n", user.Name, user.GID), fmt.Sprintf(":%d:", user.GID))
 }
@@ -40,8 +44,11 @@ func Furnish(user *account.Account) {
 // prepend puts line first, where it hides any of the same name or number, unless the file has enough.
 func prepend(path, line, enough string) {
 	old, _ := os.ReadFile(path)
-	if enough == "" || !strings.Contains(string(old), enough) {
-		_ = os.Remove(path) // which spares a copy, and does not write through a link
+	if enough != "" && strings.Contains(string(old), enough) {
+		return
+	}
+	// Nothing is written through a link, or to a file of the node that is mounted here.
+	if err := os.Remove(path); err == nil || errors.Is(err, os.ErrNotExist) {
 		_ = os.WriteFile(path, append([]byte(line), old...), 0o644)
 	}
 }

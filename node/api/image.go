@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -72,7 +73,7 @@ func (s *Submission) makeImage(job *model.Job, given []byte) ([]byte, error) {
 	}
 	if job.Spec.Image = image; len(s.Command) == 0 {
 		name, _, _ := strings.Cut(path.Base(s.Image), "@")
-		job.Spec.Name = cmp.Or(s.Name, fmt.Sprintf("%.32s", name))
+		job.Spec.Name = cmp.Or(s.Name, fmt.Sprintf("%.32s", name), "job")
 	}
 	portable := maps.Clone(s.InheritedEnv)
 	maps.DeleteFunc(portable, isHostVariable)
@@ -92,7 +93,7 @@ func (s *Submission) checkImage(job *model.Job) (err error) {
 	switch {
 	case len(s.Mounts) > model.MaxMounts:
 		return model.Errorf(model.TooLarge, "a job may have at most %d mounts", model.MaxMounts)
-	case strings.ContainsFunc(s.Image, func(r rune) bool { return r < ' ' }):
+	case strings.ContainsFunc(s.Image, unicode.IsControl):
 		return model.Errorf(model.Invalid, "the image %.80q must be printable text on one line", s.Image)
 	case s.ImageArchive != "":
 		err = s.ImageArchive.Check()
