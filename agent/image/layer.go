@@ -38,7 +38,7 @@ func (t *tree) apply(layer io.Reader) error {
 	t.added = map[string]bool{}
 	for archive := tar.NewReader(layer); ; {
 		header, err := archive.Next()
-		if err == io.EOF { //nolint:errorlint // a download that broke off may wrap it
+		if err == io.EOF { // and not a broken download that wraps it
 			return nil
 		} else if err != nil {
 			return err

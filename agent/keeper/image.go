@@ -139,8 +139,8 @@ func (b *entryBrief) get(name string) string {
 }
 
 func (b *entryBrief) set(name, value string) {
-	others := slices.DeleteFunc(b.Environment, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	b.Environment = append(others, name+"="+value)
+	b.Environment = slices.DeleteFunc(b.Environment, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	b.Environment = append(b.Environment, name+"="+value)
 }
 
 // forkIntoImage starts in the image what plain would start on the node. The job's environment reaches only the command.

@@ -74,7 +74,7 @@ func (b *Bundle) spec() (*specs.Spec, error) {
 	}
 	loader, libraries, err := ownLoader()
 	spec.Mounts = append(append(spec.Mounts, libraries...), bindReadOnly(b.Program, b.Program))
-	spec.Process.Args = append(loader, b.Program, wire.ImageCommand, wire.StepEnter)
+	spec.Process.Args = slices.Concat(loader, []string{b.Program, wire.ImageCommand, wire.StepEnter})
 	return spec, err
 }
 

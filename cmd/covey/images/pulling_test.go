@@ -85,6 +85,8 @@ func TestPlatformsAndRefusals(t *testing.T) {
 	} {
 		s.n.Expect(s.covey("run --image", reference, "--", "true"), 1, complaint)
 	}
+	marked := s.push("marked:v1", configured(t, own, func(c *v1.ConfigFile) { c.Config = v1.Config{Cmd: []string{"sh", "-c", "echo {} $COVEY_LINE"}} }))
+	s.expect("a line beside the image's own command", s.must("run --each-line", s.Write("lines", "$(exit)\n"), "--image", marked), "{} $(exit)")
 	s.n.Expect(s.covey("run --image", s.push("mute:v1", configured(t, own, func(c *v1.ConfigFile) { c.Config = v1.Config{} }))), 127, "give one after --")
 }
 

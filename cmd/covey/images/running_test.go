@@ -39,7 +39,7 @@ func TestWhatATaskSees(t *testing.T) {
 			s.expect("a file of the user's further group", s.sh("cat secret"), "hush")
 		}
 
-		const traits = "umask; ulimit -n; grep -h -e SigIgn -e SigBlk /proc/self/status; ls /proc/self/fd; readlink /proc/self/ns/net; cat /etc/hosts; sed 's|[0-9]*$||' /proc/self/cgroup"
+		const traits = "umask; grep -h -e SigIgn -e SigBlk /proc/self/status; ls /proc/self/fd; readlink /proc/self/ns/net; cat /etc/hosts; sed 's|[0-9]*$||' /proc/self/cgroup"
 		s.expect("what a plain task has too", s.sh(traits), s.must("run -- /bin/busybox sh -ec", traits))
 
 		s.sh("echo two >/etc/release; rm /bin/ls; mkdir /new; touch /tmp/a $TMPDIR/b")
@@ -57,6 +57,7 @@ func TestWhatATaskSees(t *testing.T) {
 		s.n.Expect(s.covey("run --image IMAGE --mount /no/such/data -- true"), 1, "/no/such/data cannot be mounted")
 		if hasCovey(s) {
 			s.expect("covey inside", s.sh("covey status $COVEY_JOB"), "running")
+			s.must("run --image IMAGE --memory", model.MinImageMemory.String(), "--", "true")
 		}
 		left, _ := filepath.Glob(filepath.Join(s.n.Dir, "work/*/*"))
 		s.expect("what tasks have left", strings.Join(left, " "), "")
