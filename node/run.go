@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/covey-sched/covey/agent/oci"
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/folder"
 	"github.com/covey-sched/covey/node/port"
@@ -114,6 +115,7 @@ func (n *node) prepare(ctx context.Context, token *api.Token) (err error) {
 	if n.offer, err = options.offer(); err != nil {
 		return err
 	}
+	n.offer.Runtime, n.offer.NoRuntime = oci.Describe(n.folder.Path)
 	listen := options.listenAddress()
 	if _, number, _ := net.SplitHostPort(listen); number == "0" && remembered.Listen != "" {
 		n.port, _ = port.Listen(remembered.listenAddress()) // where its peers look first

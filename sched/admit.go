@@ -7,6 +7,7 @@ const (
 	admitted refusal = iota
 	// These hold for as long as the node and the job stay as they are.
 	refusedPassedOver
+	refusedImage
 	refusedRequire
 	refusedOwner
 	refusedNamed
@@ -29,6 +30,9 @@ func (s *Scheduler) unsuited(c *class, h *host) refusal {
 		if _, passed := c.passedOver[h.ID]; passed {
 			return refusedPassedOver
 		}
+	}
+	if c.image && h.Offer.Runtime == "" {
+		return refusedImage
 	}
 	if c.confines != nil && !c.confines.allow(h) {
 		return refusedNamed
@@ -90,7 +94,7 @@ func (s *Scheduler) refuses(c *class, h *host, pastGate bool) refusal {
 }
 
 func (c *class) isPlain() bool {
-	return len(c.shape.Named) == 0 && c.require == nil && !c.watchesLoad && c.passedOver == nil && c.near == nil && c.confines == nil && c.role != master
+	return len(c.shape.Named) == 0 && c.require == nil && !c.watchesLoad && c.passedOver == nil && c.near == nil && c.confines == nil && c.role != master && !c.image
 }
 
 func (c *class) need() need { return need{c.shape.CPU, c.shape.Memory} }

@@ -73,10 +73,12 @@ func (s *Scheduler) describeMisfit(c *class) string {
 	switch shape := c.shape; {
 	case refused[refusedNamed] == len(s.members):
 		return "its nodes, racks and avoid leave no member of the cluster"
+	case refused[refusedImage] == len(s.members):
+		return s.describeNoRuntimes()
 	case refused[refusedSize] == 0 && refused[refusedOwner] > 0:
 		return "the owners of the nodes that it could use do not accept it"
 	case refused[refusedSize] == 0 && refused[refusedRequire] > 0:
-		return fmt.Sprintf("no node meets `%.200s`", c.require.text)
+		return fmt.Sprintf("no node%s meets `%.200s`", withRuntime(refused[refusedImage]), c.require.text)
 	case shape.CPU > largest.CPU:
 		return fmt.Sprintf("it needs %s CPUs and the largest %s has %s", shape.CPU, which, largest.CPU)
 	case shape.Memory > largest.Memory:
@@ -124,6 +126,10 @@ func DescribePassedOver(l *ledger.Ledger, passedOver map[model.NodeID]string) st
 	for id, reason := range passedOver {
 		byReason[reason] = append(byReason[reason], l.Nodes[id].Offer.Name)
 	}
+	return describeByReason(byReason)
+}
+
+func describeByReason(byReason map[string][]string) string {
 	var parts []string
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		parts = append(parts, fmt.Sprintf("%s (%s)", reason, nameFew(byReason[reason])))

@@ -47,6 +47,7 @@ type container struct {
 	gate     *gate
 	ready    bool
 	briefing *os.File
+	image    *imageRun
 	// killAt is set once its grace has begun.
 	killAt atomic.Pointer[time.Time]
 
@@ -99,6 +100,9 @@ func (c *container) run() model.Exit {
 	} else {
 		exit.Ending, exit.Usage = c.watch()
 	}
+	if c.image != nil {
+		exit.Ending = c.leaveImage(exit.Ending)
+	}
 	if c.Gang != nil {
 		exit.Ending = c.dismissSteward(exit.Ending)
 	}
@@ -128,6 +132,9 @@ func (c *container) begin() error {
 		return err
 	}
 	if err := c.stage(); err != nil {
+		return err
+	}
+	if err := c.useImage(); err != nil {
 		return err
 	}
 	if err := c.prepare(); err != nil {
@@ -167,13 +174,19 @@ func (c *container) begin() error {
 	if err == nil && c.feed != nil {
 		c.feed.start()
 	}
-	if err == nil && c.isFollower() {
+	if err == nil && c.image == nil { // otherwise the runtime is still at work
+		c.reportReady()
+	}
+	return err
+}
+
+func (c *container) reportReady() {
+	if c.isFollower() {
 		c.keeper.locked(func() {
 			c.ready = true
 			c.keeper.report(wire.Report{Launched: c.ID})
 		})
 	}
-	return err
 }
 
 func (c *container) processLimit() int64 { return c.job.Settings.ProcessLimit * c.CPU.Ceil() }

@@ -79,6 +79,9 @@ func (c *container) launch(workdir string) error {
 		if !c.keeper.mayLaunch() {
 			return 0, errNoLease
 		}
+		if c.image != nil {
+			return c.forkIntoImage(program, argv, attributes)
+		}
 		pid, err := c.keeper.launcher.fork(program, argv, attributes, c.died)
 		if errors.Is(err, syscall.ENOEXEC) && c.job.Account.Do(func() error { return checkText(program) }) == nil { // as shells do for a script without #!
 			pid, err = c.keeper.launcher.fork("/bin/sh", append([]string{"sh", program}, argv[1:]...), attributes, c.died)
@@ -126,6 +129,9 @@ func (c *container) checkFolders(workdir string) error {
 		return refuse(model.CausePassedOver, 0, "the folder %s does not exist", workdir)
 	} else if err != nil && c.job.Spec.Workdir != "" {
 		return refuse(model.CausePassedOver, 0, "the folder %s cannot be entered: %v", workdir, err)
+	}
+	if err := c.checkMounts(); err != nil {
+		return err
 	}
 	err := unix.Stat(c.tmpDir, &info)
 	if errors.Is(err, unix.EACCES) {
@@ -176,30 +182,37 @@ func (c *container) resolveCommand(workdir string) (program string, argv []strin
 		// Starting the interpreter directly works on a noexec disk, and cannot fail with ETXTBSY.
 		argv = append(append(interpreterOf(c.job.Script), c.scriptPath()), argv[1:]...)
 	}
-	candidates := []string{argv[0]}
-	if !strings.Contains(argv[0], "/") {
-		candidates = filepath.SplitList(c.job.path)
+	if c.image == nil { // otherwise it is looked for inside
+		program, err = findProgram(argv[0], c.job.path, workdir)
+	}
+	return program, argv, err
+}
+
+func findProgram(name, path, workdir string) (program string, err error) {
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = filepath.SplitList(path)
 		for i, dir := range candidates {
-			candidates[i] = cmp.Or(dir, ".") + "/" + argv[0]
+			candidates[i] = cmp.Or(dir, ".") + "/" + name
 		}
 	}
 	for _, candidate := range candidates {
 		var info unix.Stat_t
 		candidate = inFolder(workdir, candidate)
 		if err := unix.Stat(candidate, &info); len(candidates) == 1 && errors.Is(err, unix.EACCES) {
-			return "", nil, explainExec(candidate, err)
+			return "", explainExec(candidate, err)
 		} else if err != nil {
 			continue
 		}
 		if info.Mode&unix.S_IFMT == unix.S_IFREG && info.Mode&0o111 != 0 {
-			return candidate, argv, nil
+			return candidate, nil
 		}
 		program = cmp.Or(program, candidate)
 	}
 	if program != "" {
-		return "", nil, refuse(model.CauseCannotStart, codeCannotRun, "%s is not executable", program)
+		return "", refuse(model.CauseCannotStart, codeCannotRun, "%s is not executable", program)
 	}
-	return "", nil, refuse(model.CauseNotFound, codeNotFound, "%s", argv[0])
+	return "", refuse(model.CauseNotFound, codeNotFound, "%s", name)
 }
 
 // interpreterOf reads the #! line as Linux does: a program, and the rest as one argument.

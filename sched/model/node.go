@@ -32,6 +32,8 @@ type Offer struct {
 	Release   string
 	Arch      string
 	Isolation string
+	// Runtime is crun or runc. Without one the node runs no images, and NoRuntime may say why.
+	Runtime, NoRuntime string
 	// Format is the newest that the node reads; changes of a later one must wait for it.
 	Format   int
 	Labels   map[string]string

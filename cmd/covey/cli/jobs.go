@@ -120,6 +120,9 @@ func describeJob(field func(string, any), job *api.Job) {
 	field("Reason", job.Reason)
 	field("Exit code", job.ExitCode)
 	field("Command", shellquote.Join(job.Command...))
+	field("Image", job.Image)
+	field("Image digest", job.ImageDigest)
+	field("Mounts", strings.Join(job.Mounts, ", "))
 	if tasks := job.Tasks; job.Array != "" || job.App != nil {
 		field("Array", job.Array)
 		field("Tasks", fmt.Sprintf("%d: %d pending, %d running, %d succeeded, %d failed, %d cancelled",

@@ -25,6 +25,9 @@ func submitCommand() *cobra.Command {
 		Example: "  covey submit --array 1-1000%50 --memory 2G -- ./simulate\n  covey submit job.sh    # with lines such as: #COVEY --cpus 4",
 		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
 			submission, err := flags.submission(command, args, c.IsRemote())
+			if err == nil {
+				err = supplyImage(command.Context(), c, submission)
+			}
 			if err != nil {
 				return err
 			}
@@ -82,6 +85,9 @@ func runCommand(host Host) *cobra.Command {
 }
 
 func run(ctx context.Context, c *client.Client, submission *api.Submission, input *standardInput, temporary bool) error {
+	if err := supplyImage(ctx, c, submission); err != nil {
+		return err
+	}
 	// From before the submission, so that no job is left behind by a Ctrl-C that comes with it.
 	interrupts := make(chan os.Signal, 2)
 	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
