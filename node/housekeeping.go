@@ -26,6 +26,7 @@ func (n *node) keepHouse(ctx context.Context) {
 		if err := errors.Join(n.pruneLogs(ctx), n.server.PruneObjects(ctx), n.server.TendResults(ctx)); err != nil && ctx.Err() == nil {
 			n.config.Logger.Warn("pruning logs, inputs and results", "error", err)
 		}
+		n.agent.PruneImages()
 		select {
 		case <-time.After(min(max(housekeepingEvery, 20*time.Since(began)), 10*time.Minute)):
 		case <-ctx.Done():

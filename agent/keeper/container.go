@@ -50,6 +50,7 @@ type container struct {
 	// first is its first process, and warned says that it has had its manner's warning.
 	first  atomic.Int64
 	warned bool
+	image  *imageRun
 	// killAt is set once its grace has begun.
 	killAt atomic.Pointer[time.Time]
 
@@ -102,6 +103,9 @@ func (c *container) run() model.Exit {
 	} else {
 		exit.Ending, exit.Usage = c.watch()
 	}
+	if c.image != nil {
+		exit.Ending = c.leaveImage(exit.Ending)
+	}
 	if c.Gang != nil {
 		exit.Ending = c.dismissSteward(exit.Ending)
 	}
@@ -131,6 +135,9 @@ func (c *container) begin() error {
 		return err
 	}
 	if err := c.stage(); err != nil {
+		return err
+	}
+	if err := c.useImage(); err != nil {
 		return err
 	}
 	if err := c.prepare(); err != nil {
@@ -170,13 +177,19 @@ func (c *container) begin() error {
 	if err == nil && c.feed != nil {
 		c.feed.start()
 	}
-	if err == nil && c.isFollower() {
+	if err == nil && c.image == nil { // otherwise the runtime is still at work
+		c.reportReady()
+	}
+	return err
+}
+
+func (c *container) reportReady() {
+	if c.isFollower() {
 		c.keeper.locked(func() {
 			c.ready = true
 			c.keeper.report(wire.Report{Launched: c.ID})
 		})
 	}
-	return err
 }
 
 func (c *container) processLimit() int64 { return c.job.Settings.ProcessLimit * c.CPU.Ceil() }

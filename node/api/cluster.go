@@ -30,6 +30,8 @@ type Node struct {
 	Address     string      `json:"address"`
 	// Unfetched is set while results that nobody has fetched crowd its disk. It has the largest users first.
 	Unfetched []Unfetched `json:"unfetched,omitempty"`
+	// Runtime is crun or runc if the node can run images.
+	Runtime string `json:"runtime,omitempty"`
 	// Isolation is cgroup2, cgroup1 or process.
 	Isolation string `json:"isolation,omitempty"`
 	Arch      string `json:"arch,omitempty"`

@@ -58,6 +58,8 @@ type Spec struct {
 	Require, Rank string
 	// Gang is nil unless the job is parallel.
 	Gang *Gang
+	// Image is nil unless its tasks run in one.
+	Image *Image
 	// After names each job at most once.
 	After []Dependency
 	// Retries is how often a task that fails by itself is run again.

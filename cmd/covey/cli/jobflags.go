@@ -56,6 +56,7 @@ func newJobFlags() *jobFlags {
 	set.StringVar(&f.export, "export", "", "which of your `variables` the job gets: all, none or NAME,NAME (default: all; none if remote)")
 	set.StringVar(&f.Workdir, "workdir", "", "the `folder` to run in (default: the current one)")
 	set.BoolVar(&f.scratch, "scratch", false, "run each task in a fresh folder on its node")
+	f.addImageFlags()
 	set.StringVar(&f.Output, "output", "", "append standard output to a `file`; {job}, {task} and {name} are filled in")
 	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
 	set.Int32Var(&f.Retries, "retries", 0, "run a task that fails again, up to this `number` of times, after a growing pause")
@@ -81,7 +82,9 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 
 // submission builds the job from the flags and from what follows them: a command after --, or else a script.
 func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool) (*api.Submission, error) {
-	if len(args) == 0 {
+	if len(args) == 0 && f.Image != "" {
+		return f.resolve(nil, remote)
+	} else if len(args) == 0 {
 		return nil, Usagef("there is nothing to run; give a script, or a command after --")
 	}
 	if command.ArgsLenAtDash() != 0 {
@@ -100,7 +103,7 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 
 func (f *jobFlags) resolve(args []string, remote bool) (*api.Submission, error) {
 	f.Command, f.Require = args, f.requirement()
-	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
+	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveImage(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
 	f.Umask = OwnUmask()

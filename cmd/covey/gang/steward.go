@@ -137,6 +137,9 @@ func (s *steward) lead() (int, error) {
 	if ended.Code == 0 && s.isStopping() {
 		ended = end{Code: 128 + int(syscall.SIGTERM)}
 	} else if ended.Code == 0 {
+		if s.Program == "" { // in an image, where the keeper cannot look
+			s.Program = lookPath(s.Argv[0], "", environment)
+		}
 		ended = run(&process{program: s.Program, argv: s.Argv, stdin: os.Stdin, terminal: releaseTerminal()})
 	}
 	if stopped := runHook("stop", s.Stop); ended.Code == 0 {
