@@ -161,7 +161,7 @@ func (c *container) openStreams(workdir string, files []int) (err error) {
 		case pattern == "" || c.isFollower():
 			files[stream], err = c.capture(tasklog.Stream(stream))
 		default:
-			files[stream], err = openOutput(c.outputPath(pattern, workdir))
+			files[stream], err = openOutput(c.outputPath(pattern, workdir), c.job.Spec.How().Overwrite && c.Attempt == 1)
 		}
 		if err != nil {
 			return err
@@ -170,9 +170,12 @@ func (c *container) openStreams(workdir string, files []int) (err error) {
 	return nil
 }
 
-func openOutput(path string) (int, error) {
+func openOutput(path string, overwrite bool) (int, error) {
 	// Not blocking, or a named pipe with no reader would hold the launch thread.
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+	if overwrite {
+		flags |= unix.O_TRUNC
+	}
 	fd, err := unix.Open(path, flags, 0o666)
 	if errors.Is(err, unix.ENOENT) && os.MkdirAll(filepath.Dir(path), 0o777) == nil {
 		fd, err = unix.Open(path, flags, 0o666)

@@ -36,7 +36,7 @@ func main() {
 			exit(1, err)
 		}
 	default:
-		os.Exit(cli.Main(cli.Host{StartLocal: host.StartLocal, Commands: func() []*cobra.Command {
+		os.Exit(cli.Main(cli.Host{StartLocal: host.StartLocal, Translate: dropin.Translate, Commands: func() []*cobra.Command {
 			return append(slices.Concat(gang.Commands(), private.Commands(), host.Commands()), dropin.LinkCommand(), simulate.Command())
 		}}))
 	}

@@ -20,7 +20,7 @@ func main() {
 		os.Exit(dropin.Main())
 	}
 	commands := func() []*cobra.Command { return append(private.Commands(), dropin.LinkCommand(), simulate.Command()) }
-	os.Exit(cli.Main(cli.Host{Commands: commands, StartLocal: func(int) (string, func(), error) {
+	os.Exit(cli.Main(cli.Host{Commands: commands, Translate: dropin.Translate, StartLocal: func(int) (string, func(), error) {
 		return "", nil, errors.New("nodes run only on Linux; set COVEY_ADDR and COVEY_TOKEN to use a cluster from here")
 	}}))
 }

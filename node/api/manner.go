@@ -19,6 +19,8 @@ type Manner struct {
 	HostFiles []HostFile        `json:"host_files,omitempty"`
 	// StdinFile is a file on the node that is the standard input, with fields as in Output.
 	StdinFile string `json:"stdin_file,omitempty"`
+	// Overwrite has the first attempt of a task empty the files of Output and Error, and not append to them.
+	Overwrite bool `json:"overwrite,omitempty"`
 	// StopSignal, such as USR2 or KILL, replaces TERM.
 	StopSignal string   `json:"stop_signal,omitempty"`
 	Warning    *Warning `json:"warning,omitempty"`
@@ -113,7 +115,8 @@ func joinPairs(pairs map[string]string) (text string) {
 
 func (m *Manner) parse() (*model.Manner, error) {
 	parsed := &model.Manner{
-		Interpreter: m.Interpreter, Variables: m.Variables, StdinFile: m.StdinFile, SoftMemory: m.SoftMemory, RequeueCode: m.RequeueCode, HoldCode: m.HoldCode,
+		Interpreter: m.Interpreter, Variables: m.Variables, StdinFile: m.StdinFile, Overwrite: m.Overwrite,
+		SoftMemory: m.SoftMemory, RequeueCode: m.RequeueCode, HoldCode: m.HoldCode,
 	}
 	if len(m.HostFiles) > maxHostFiles || min(m.RequeueCode, m.HoldCode) < 0 || max(m.RequeueCode, m.HoldCode) > 255 || len(m.Interpreter) > 0 && m.Interpreter[0] == "" {
 		return nil, model.Errorf(model.Invalid, "a job may have %d host files, exit codes from 1 to 255, and an interpreter with a name", maxHostFiles)

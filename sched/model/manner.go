@@ -16,6 +16,8 @@ type Manner struct {
 	HostFiles []HostFile
 	// StdinFile is a pattern, as Spec.Output is.
 	StdinFile string
+	// Overwrite has a first attempt empty its output files.
+	Overwrite bool
 	// StopSignal names the one that replaces SIGTERM.
 	StopSignal string
 	Warning    *Warning

@@ -30,7 +30,7 @@ func (f *jobFlags) resolveImage(remote bool) (err error) {
 		return err
 	}
 	named, _ := Pairs("env", f.env) // which resolveEnvironment has checked
-	f.InheritedEnv, f.Env = f.Env, named
+	f.InheritedEnv, f.Env = f.Env, withDefaults(named, f.base.Job.Env)
 	return err
 }
 

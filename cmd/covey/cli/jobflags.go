@@ -30,6 +30,9 @@ type jobFlags struct {
 	env, resources, requirements []string
 	scratch                      bool
 	set                          *pflag.FlagSet
+	// translate reads a script's lines for other schedulers, and base is what they have said.
+	translate func(path string, read *script.Script) (Translation, error)
+	base      Translation
 }
 
 func newJobFlags() *jobFlags {
@@ -106,15 +109,21 @@ func (f *jobFlags) resolve(args []string, remote bool) (*api.Submission, error) 
 	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveImage(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
-	f.Umask = OwnUmask()
+	if f.Umask = cmp.Or(f.Umask, OwnUmask()); f.base.Finish != nil {
+		return &f.Submission, f.base.Finish(&f.Submission)
+	}
 	return &f.Submission, nil
 }
 
 func (f *jobFlags) requirement() string {
-	if len(f.requirements) > 1 {
-		return "(" + strings.Join(f.requirements, ") && (") + ")"
+	all := f.requirements
+	if f.base.Job.Require != "" {
+		all = append(all, f.base.Job.Require)
 	}
-	return strings.Join(f.requirements, "")
+	if len(all) > 1 {
+		return "(" + strings.Join(all, ") && (") + ")"
+	}
+	return strings.Join(all, "")
 }
 
 func hasDirectives(command string) bool {
@@ -151,6 +160,13 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 		return nil, Usagef("%s: %v", path, err)
 	}
 	merged := newJobFlags()
+	if len(read.Foreign) > 0 {
+		base, err := f.translate(path, read)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		merged.startFrom(base)
+	}
 	merged.Script = read.Text
 	merged.set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ToLower(name))
@@ -202,7 +218,8 @@ func (f *jobFlags) resolveSizes() error {
 		}
 		f.MasterCPUs = new(cpus.Float())
 	}
-	f.Resources, err = parseResources(f.resources, false)
+	own, err := parseResources(f.resources, false)
+	f.Resources = withDefaults(own, f.base.Job.Resources)
 	return err
 }
 
@@ -236,7 +253,7 @@ func (f *jobFlags) resolveEnvironment(remote bool) error {
 			}
 		}
 	}
-	maps.Copy(f.Env, given)
+	maps.Copy(f.Env, withDefaults(given, f.base.Job.Env))
 	return nil
 }
 

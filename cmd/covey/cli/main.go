@@ -19,6 +19,7 @@ type Host struct {
 	Commands func() []*cobra.Command
 	// StartLocal starts a temporary cluster, and returns the data folder of one of its nodes.
 	StartLocal func(nodes int) (dataDir string, stop func(), err error)
+	Translate  Translator
 }
 
 // The groups in `covey --help`.
@@ -80,9 +81,9 @@ func addCommands(root *cobra.Command, host Host) {
 	case "run":
 		root.AddCommand(runCommand(host))
 	case "submit":
-		root.AddCommand(submitCommand())
+		root.AddCommand(submitCommand(host))
 	default:
-		root.AddCommand(runCommand(host), submitCommand(), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), fetchCommand(), whyCommand())
+		root.AddCommand(runCommand(host), submitCommand(host), waitCommand(), statusCommand(), jobsCommand(), showCommand(), logsCommand(), fetchCommand(), whyCommand())
 		root.AddCommand(cancelCommand(), holdCommand(), releaseCommand(), retryCommand(), editCommand())
 		root.AddCommand(host.Commands()...)
 		root.AddCommand(nodesCommand(), queuesCommand(), drainCommand(), resumeCommand(), inviteCommand(), tokenCommand(), removeCommand())

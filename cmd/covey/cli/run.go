@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,12 +19,13 @@ import (
 	"github.com/covey-sched/covey/sched/model"
 )
 
-func submitCommand() *cobra.Command {
+func submitCommand(host Host) *cobra.Command {
 	flags := newJobFlags()
 	command := &cobra.Command{
 		Use: "submit [flags] (-- COMMAND | SCRIPT) [ARG...]", Short: "Queue a job and print its id", GroupID: JobGroup,
 		Example: "  covey submit --array 1-1000%50 --memory 2G -- ./simulate\n  covey submit job.sh    # with lines such as: #COVEY --cpus 4",
 		RunE: connected(func(command *cobra.Command, c *client.Client, args []string) error {
+			flags.translateBy(host.Translate, func() (*client.Client, error) { return c, nil })
 			submission, err := flags.submission(command, args, c.IsRemote())
 			if err == nil {
 				err = supplyImage(command.Context(), c, submission)
@@ -59,20 +61,28 @@ func runCommand(host Host) *cobra.Command {
 		if err != nil && !temporary {
 			return err
 		}
+		stop := func() {}
+		defer func() { stop() }()
+		cluster := sync.OnceValues(func() (*client.Client, error) {
+			if !temporary {
+				return c, nil
+			}
+			dataDir, stopNodes, err := host.StartLocal(*local)
+			if err == nil {
+				stop = stopNodes
+			}
+			return client.Local(dataDir, ""), err
+		})
+		flags.translateBy(host.Translate, cluster)
 		submission, err := input.submission(flags, command, args, !temporary && c.IsRemote())
+		if err == nil && temporary {
+			_, err = submission.Draft()
+		}
+		if err == nil {
+			c, err = cluster()
+		}
 		if err != nil {
 			return err
-		}
-		if temporary {
-			if _, err := submission.Draft(); err != nil {
-				return err
-			}
-			dataDir, stop, err := host.StartLocal(*local)
-			if err != nil {
-				return err
-			}
-			defer stop()
-			c = client.Local(dataDir, "")
 		}
 		if submission.HasObjects() { // while a Ctrl-C still ends this process
 			if submission, err = c.Upload(command.Context(), submission); err != nil {

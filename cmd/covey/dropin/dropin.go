@@ -33,6 +33,9 @@ func Main() int {
 	if err == nil {
 		err = dialect.Commands[call.Command](call)
 	}
+	if err == nil {
+		sayUnread(call, dialect)
+	}
 	if failure, own := errors.AsType[kit.Failure](err); own {
 		for line := range strings.Lines(failure.Text) {
 			fmt.Fprintln(os.Stderr, cli.Printable(strings.TrimSuffix(line, "\n")))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -22,7 +23,9 @@ type Script struct {
 	Directives []Directive
 	// FirstLine is the number that the first line of Text had, after any blank ones.
 	FirstLine int
-	// Fault is what is wrong with its #COVEY lines, or names a line for a scheduler that covey has no dialect for.
+	// Foreign has the first line, outside here-documents, of each other scheduler for which it seems to have directives.
+	Foreign []Foreign
+	// Fault is what is wrong with its #COVEY lines.
 	Fault error
 }
 
@@ -32,9 +35,15 @@ type Directive struct {
 	Words []string
 }
 
-// foreign maps the prefixes of directives that nothing reads to their schedulers.
-var foreign = map[string]string{
-	"#BSUB": "LSF", "#MSUB": "Moab", "#OAR": "OAR", "#FLUX:": "Flux", "#HQ": "HyperQueue", "#COBALT": "Cobalt", "#PJM": "Fujitsu TCS",
+// Foreign is a directive for another scheduler.
+type Foreign struct {
+	Line              int
+	Prefix, Scheduler string
+}
+
+var schedulers = map[string]string{
+	"#SBATCH": "Slurm", "#PBS": "Torque or PBS", "#$": "Grid Engine", "#BSUB": "LSF", "#MSUB": "Moab",
+	"#OAR": "OAR", "#FLUX:": "Flux", "#HQ": "HyperQueue", "#COBALT": "Cobalt", "#PJM": "Fujitsu TCS",
 }
 
 // Read reads a script. Its errors name the line, but not the file.
@@ -62,7 +71,7 @@ func Read(source io.Reader) (*Script, error) {
 	}
 	lines := strings.Split(body, "\n")
 	read := &Script{FirstLine: 1 + bytes.Count(text[:len(text)-len(body)], []byte("\n"))}
-	read.Directives, read.Fault = scan(lines, read.FirstLine)
+	read.scan(lines)
 	if !strings.Contains(body, "\x00") { // an attached archive must not be touched
 		body = strings.Join(lines, "\n")
 	}
@@ -71,7 +80,7 @@ func Read(source io.Reader) (*Script, error) {
 }
 
 // scan finds the directives, and takes the CR off each line but those that a Unix script has in its here-documents.
-func scan(lines []string, firstNumber int) (directives []Directive, fault error) {
+func (s *Script) scan(lines []string) {
 	// lastSeen tells a here-document from a shift operator, without a search for each.
 	lastSeen := map[string]int{}
 	for i, line := range lines {
@@ -90,39 +99,40 @@ func scan(lines []string, firstNumber int) (directives []Directive, fault error)
 				terminator = ""
 			}
 		case strings.HasPrefix(line, "#"):
-			words, err := parseDirective(line)
-			if err != nil && fault == nil {
-				fault = fmt.Errorf("line %d: %w", firstNumber+i, err)
-			}
-			if words != nil {
-				directives = append(directives, Directive{Line: firstNumber + i, Words: words})
-			}
+			s.readComment(line, s.FirstLine+i)
 		case strings.Contains(line, "<<"):
 			if match := hereDocument().FindStringSubmatch(line); match != nil && lastSeen[match[1]] > i {
 				terminator, crIsData = match[1], saved == lines[i]
 			}
 		}
 	}
-	return directives, fault
 }
 
 var hereDocument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`) })
 
-// parseDirective returns nil for a comment.
-func parseDirective(line string) ([]string, error) {
+func (s *Script) readComment(line string, number int) {
 	end := strings.IndexFunc(line, func(r rune) bool { return r == '-' || unicode.IsSpace(r) })
 	if end < 0 {
-		return nil, nil
+		return
 	}
 	prefix, rest := line[:end], strings.TrimSpace(line[end:])
 	flags := strings.HasPrefix(rest, "-")
-	if scheduler, known := foreign[strings.ToUpper(prefix)]; known && flags {
-		return nil, model.Errorf(model.Invalid, "%s is a directive for %s, which covey does not follow; write it as a #COVEY line, or remove it", prefix, scheduler)
+	if scheduler := schedulers[strings.ToUpper(prefix)]; scheduler != "" && flags && !slices.ContainsFunc(s.Foreign, func(f Foreign) bool { return f.Scheduler == scheduler }) {
+		s.Foreign = append(s.Foreign, Foreign{number, strings.ToUpper(prefix), scheduler})
 	}
 	if prefix = strings.TrimSuffix(prefix, ":"); prefix != "#COVEY" && (!flags || !strings.EqualFold(prefix, "#COVEY")) {
-		return nil, nil
+		return
 	}
-	words, err := shellquote.Split(withoutComment(rest))
+	if words, err := Words(rest); err != nil && s.Fault == nil {
+		s.Fault = fmt.Errorf("line %d: %w", number, err)
+	} else if len(words) > 0 {
+		s.Directives = append(s.Directives, Directive{Line: number, Words: words})
+	}
+}
+
+// Words splits text as a shell does, up to a comment.
+func Words(text string) ([]string, error) {
+	words, err := shellquote.Split(withoutComment(text))
 	if err != nil {
 		return nil, model.Errorf(model.Invalid, "%s", strings.ToLower(err.Error()))
 	}

@@ -29,9 +29,9 @@ func TestWhatCountsAsADirective(t *testing.T) {
 		"#COVEY --name a#b --env 'A=x #y'":                                         "[{1 [--name a#b --env A=x #y]}]",
 		"set -e\n\n#COVEY --cpus 2":                                                "[{3 [--cpus 2]}]",
 		"echo $((1<<x))\n#COVEY --cpus 2":                                          "[{2 [--cpus 2]}]",
-		"cat <<'END'\n#COVEY --cpus 9\n#PBS -l x\nEND":                             "[]",
-		"##COVEY --cpus 2\n# COVEY --cpus 2\n#covey is fast\n#$ is a sign\n#-----": "[]",
-		"#!/bin/sh\n#SBATCH --mem=4G":                                              "line 2: #SBATCH is a directive for Slurm",
+		"cat <<'END'\n#COVEY --cpus 9\n#PBS -l x\nEND":                             "[] []",
+		"##COVEY --cpus 2\n# COVEY --cpus 2\n#covey is fast\n#$ is a sign\n#-----": "[] []",
+		"#!/bin/sh\n#SBATCH --mem=4G":                                              "{2 #SBATCH Slurm}",
 		"#$ -cwd":                                                                  "Grid Engine",
 		"#PBS -l nodes=2":                                                          "Torque",
 		"#COVEY --name 'open":                                                      "line 1: unterminated",
@@ -43,7 +43,7 @@ func TestWhatCountsAsADirective(t *testing.T) {
 		read, err := script.Read(strings.NewReader(text))
 		got := fmt.Sprint(err)
 		if err == nil {
-			got = fmt.Sprint(read.Directives)
+			got = fmt.Sprint(read.Directives, read.Foreign, read.Fault)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%.60q: got %s, want %s", text, got, want)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,6 +69,9 @@ func (c *Call) Script(path string) (read *script.Script, err error) {
 	c.scripts[path] = read
 	return read, nil
 }
+
+// ScriptsRead returns those that Script has.
+func (c *Call) ScriptsRead() iter.Seq[*script.Script] { return maps.Values(c.scripts) }
 
 // Sayf writes a line for the user to standard error, after the command's name.
 func (c *Call) Sayf(format string, args ...any) {
