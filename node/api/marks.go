@@ -2,10 +2,8 @@ package api
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -34,7 +32,7 @@ func hasMark(word string) bool { return strings.Contains(word, model.LineMark) }
 
 func isOption(word string) bool { return strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+") }
 
-var scriptName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.(\w?sh|bash|py|pl|rb|js|R)$`) })
+var scriptName = model.Pattern(`\.(\w?sh|bash|py|pl|rb|js|R)$`)
 
 // codeIn returns the arguments that a program takes as code.
 func codeIn(program string, arguments []string) (code []string) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -52,13 +51,13 @@ func (s *source) parse(output []byte) (drafts []api.Draft, refused []service.Ver
 	return drafts, refused
 }
 
-var wholeNumber = regexp.MustCompile(`^-?[0-9]{1,40}$`)
+var wholeNumber = model.Pattern(`^-?[0-9]{1,40}$`)
 
 // idOf returns the one spelling of an object's id.
 func idOf(object []byte) (json.RawMessage, error) {
 	var named struct{ ID json.RawMessage }
 	var text string
-	if _ = json.Unmarshal(object, &named); wholeNumber.Match(named.ID) {
+	if _ = json.Unmarshal(object, &named); wholeNumber().Match(named.ID) {
 		return named.ID, nil
 	}
 	if json.Unmarshal(named.ID, &text) != nil || text == "" || !utf8.Valid(named.ID) {

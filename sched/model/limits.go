@@ -3,6 +3,7 @@ package model
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -53,11 +54,11 @@ const (
 	MaxKinds = 2000
 )
 
-var identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+var identifier = Pattern(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 // CheckIdentifier accepts the names of nodes, racks, labels, resources and devices.
 func CheckIdentifier(what, name string) error {
-	if len(name) > 64 || !identifier.MatchString(name) {
+	if len(name) > 64 || !identifier().MatchString(name) {
 		return Errorf(Invalid, "%s %.80q must be 1 to 64 letters, digits, '_', '.' or '-'", what, name)
 	}
 	return nil
@@ -81,4 +82,9 @@ func ResourceName(given string) (string, error) {
 		return "", Errorf(Invalid, "%q is not a named resource; use --cpus or --memory", given)
 	}
 	return name, CheckIdentifier("the resource name", name)
+}
+
+// Pattern compiles a regular expression when it is first used, since each command pays for what a package does at its start.
+func Pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

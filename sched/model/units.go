@@ -2,7 +2,6 @@ package model
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -107,11 +106,11 @@ const (
 	maxDuration = 36500 * day
 )
 
-var clockForm = regexp.MustCompile(`^(\d+):([0-5]?\d):([0-5]?\d)$`)
+var clockForm = Pattern(`^(\d+):([0-5]?\d):([0-5]?\d)$`)
 
 // ParseDuration reads a positive time such as 90s, 2h30m, 2d or 01:30:00.
 func ParseDuration(text string) (time.Duration, error) {
-	rest := clockForm.ReplaceAllString(strings.Replace(strings.ToLower(strings.TrimSpace(text)), "min", "m", 1), "${1}h${2}m${3}s")
+	rest := clockForm().ReplaceAllString(strings.Replace(strings.ToLower(strings.TrimSpace(text)), "min", "m", 1), "${1}h${2}m${3}s")
 	if _, bare := decimal(strings.Replace(rest, ":", "", 1)); bare {
 		return 0, Errorf(Invalid, "time %q is ambiguous; give units, as in 90s, 30m or 2h30m, or write HH:MM:SS", text)
 	}

@@ -5,9 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/kballard/go-shellquote"
@@ -101,7 +99,7 @@ func scan(lines []string, firstNumber int) (directives []Directive, err error) {
 	return directives, nil
 }
 
-var hereDocument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`) })
+var hereDocument = model.Pattern(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`)
 
 // parseDirective returns nil for a comment.
 func parseDirective(line string) ([]string, error) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -21,7 +20,8 @@ var standard = []string{"cluster", "nodes", "first", "node", "address", "cpus", 
 const FirstPrefix = "first_"
 
 // Values are in lower case so that they hide none of the usual variables.
-var valueName, variableName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`), regexp.MustCompile(`^[A-Za-z_]\w*$`)
+var valueName = model.Pattern(`^[a-z][a-z0-9_]*$`)
+var variableName = model.Pattern(`^[A-Za-z_]\w*$`)
 
 func invalid(format string, args ...any) error { return model.Errorf(model.Invalid, format, args...) }
 
@@ -71,7 +71,7 @@ func (r *Recipe) check() error {
 func (r *Recipe) sampleValues() (Values, error) {
 	values := Values{}
 	define := func(what, name string) error {
-		if !valueName.MatchString(name) {
+		if !valueName().MatchString(name) {
 			return invalid("the name of the %s %.40q must be lower-case letters, digits and _", what, name)
 		}
 		if values[name] != "" {
@@ -146,7 +146,7 @@ func (r *Recipe) checkService(s *Service, earlier []Service, values Values) erro
 
 // checkCommands catches placeholders, which commands do not have: a value pasted into one could be run.
 func checkCommands(values Values, commands ...string) error {
-	for _, match := range placeholder.FindAllStringSubmatch(strings.Join(commands, "\n"), -1) {
+	for _, match := range placeholder().FindAllStringSubmatch(strings.Join(commands, "\n"), -1) {
 		if values[match[1]] != "" {
 			return invalid(`commands get values as variables; write "$%s" for %s`, match[1], match[0])
 		}
@@ -156,7 +156,7 @@ func checkCommands(values Values, commands ...string) error {
 
 func (s *Settings) check(values Values) error {
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return invalid("env: %.40q is not the name of a variable", name)
 		}
 		if _, err := values.Fill(s.Env[name]); err != nil {

@@ -9,11 +9,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/covey-sched/covey/sched/model"
 )
 
 // Settings are variables and files, as templates.
@@ -27,7 +28,7 @@ type Settings struct {
 // Values are what templates have as {{name}}, and commands as $name.
 type Values map[string]string
 
-var placeholder = regexp.MustCompile(`\{\{ *(\w+) *\}\}`)
+var placeholder = model.Pattern(`\{\{ *(\w+) *\}\}`)
 
 // Write puts the files into the folder that is the value "dir", and the variables into env.
 func (s *Settings) Write(values Values, env map[string]string) error {
@@ -63,7 +64,7 @@ func (v Values) Fill(template string) (string, error) {
 }
 
 func (v Values) fill(template string, escape func(string) string) (filled string, err error) {
-	filled = placeholder.ReplaceAllStringFunc(template, func(match string) string {
+	filled = placeholder().ReplaceAllStringFunc(template, func(match string) string {
 		name := strings.Trim(match, "{ }")
 		err = cmp.Or(err, known("value", name, slices.Collect(maps.Keys(v))))
 		return escape(v[name])
@@ -93,7 +94,7 @@ func (v Values) fillFile(name, template string) (string, error) {
 	return v.Fill(template)
 }
 
-var wholeNumber = regexp.MustCompile(`^(0|[1-9]\d*)$`)
+var wholeNumber = model.Pattern(`^(0|[1-9]\d*)$`)
 
 // fillYAML parses first and fills afterwards, since no one escape suits all of YAML's ways to write text.
 func (v Values) fillYAML(template string) (string, error) {
@@ -114,7 +115,7 @@ func (v Values) fillYAML(template string) (string, error) {
 	var visit func(*yaml.Node)
 	visit = func(node *yaml.Node) {
 		if filled := replacer.Replace(node.Value); filled != node.Value {
-			if node.Value = filled; node.Style == 0 && wholeNumber.MatchString(filled) {
+			if node.Value = filled; node.Style == 0 && wholeNumber().MatchString(filled) {
 				node.Tag = "!!int"
 			} else {
 				node.Style = yaml.DoubleQuotedStyle
