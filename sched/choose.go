@@ -12,15 +12,16 @@ func (s *Scheduler) choose(l *lane) *host {
 	withKept := s.anyScarce && s.mayUseKept(c)
 	choosy := d.near != nil || d.job.rank != nil || s.byLoad
 	consider := func(h *host) {
-		// Most nodes lose on their tier, sequence or CPUs, which is quick to see.
-		if best.host != nil && !choosy && best.tier == 0 && h.sequence >= best.host.sequence && (h.tier > 0 || h.open.cpu > best.open.cpu) {
+		// Most nodes lose on their tier, sequence, devices or CPUs, which is quick to see.
+		if best.host != nil && !choosy && best.tier == 0 && h.sequence >= best.host.sequence &&
+			(h.tier > 0 || h.devices >= best.devices && h.open.cpu > best.open.cpu) {
 			return
 		}
 		if next := s.candidateOf(d, h, withKept); (best.host == nil || next.beats(&best)) && s.refuses(c, h, false) == admitted {
 			best = next
 		}
 	}
-	if freed := s.freedHosts[s.firstFit[c.slot]:]; !s.anywhere.has(c.slot) && len(freed) <= fewFreed {
+	if freed, only := s.freedFor(c); only {
 		for _, h := range freed {
 			if h.open.holds(c.need()) {
 				consider(h)
@@ -46,6 +47,12 @@ func (s *Scheduler) choose(l *lane) *host {
 		return best.host == nil || d.job.rank != nil
 	})
 	return best.host
+}
+
+// freedFor returns the freed nodes, and whether they are few and c fits on no others.
+func (s *Scheduler) freedFor(c *class) (freed []*host, only bool) {
+	freed = s.freedHosts[s.firstFit[c.slot]:]
+	return freed, !s.anywhere.has(c.slot) && len(freed) <= fewFreed
 }
 
 // candidate is how good a node is for a demand.

@@ -28,6 +28,8 @@ type host struct {
 	isMoved bool
 	freedAt int32
 	id      model.NodeID
+	// devices is room.MostOfDevices.
+	devices int32
 	// sequence is its place in the order of nodes, if placement goes by that.
 	sequence int
 	// runs are in the order in which they are due.
@@ -60,10 +62,14 @@ type fleet struct {
 	unsurveyed bool
 	version    uint64
 	// cursor spreads the searches that look at only some of the nodes.
-	cursor, revisit int
+	cursor, revisit, probe int
 	// common has the named resources that every node has.
 	common    []string
 	anyScarce bool
+	// equipped has the members with devices, and asDevices the resources that no node offers as a bare count.
+	equipped  []*host
+	asDevices []string
+	workload  workload
 	byName    map[string]*host
 	byRack    map[string][]*host
 	// liveRules, queueThresholds and byLoad say whether anything goes by load.
@@ -137,6 +143,7 @@ func (s *Scheduler) survey() {
 		}
 	}
 	s.findScarce()
+	s.findDevices()
 	s.resolveQuotas()
 	for _, h := range s.members {
 		s.reconsider(h)

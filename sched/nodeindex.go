@@ -14,8 +14,10 @@ type indexEntry struct {
 	// merit is the load or the sequence, under the placements that go by them.
 	merit float64
 	open  need
-	id    model.NodeID
-	host  *host
+	// devices is the most of them that a task could get.
+	devices int32
+	id      model.NodeID
+	host    *host
 }
 
 func (a indexEntry) before(b indexEntry) bool {
@@ -24,6 +26,8 @@ func (a indexEntry) before(b indexEntry) bool {
 		return a.tier < b.tier
 	case a.merit != b.merit:
 		return a.merit < b.merit
+	case a.devices != b.devices:
+		return a.devices < b.devices
 	case a.open.cpu != b.open.cpu:
 		return a.open.cpu < b.open.cpu
 	case a.open.memory != b.open.memory:
@@ -40,14 +44,14 @@ type nodeIndex struct {
 }
 
 func (x *nodeIndex) touch(h *host) {
-	if !h.isMoved {
+	if h.devices = int32(h.room.MostOfDevices()); !h.isMoved {
 		h.isMoved, x.moved = true, append(x.moved, h)
 	}
 }
 
 // entryOf returns the entry of h with or without its kept room. An ordinary node has only the one.
 func (s *Scheduler) entryOf(h *host, withKept bool) indexEntry {
-	entry := indexEntry{tier: h.tier, merit: float64(h.sequence), open: h.open, id: h.id, host: h}
+	entry := indexEntry{tier: h.tier, merit: float64(h.sequence), open: h.open, devices: h.devices, id: h.id, host: h}
 	if h.tier > 0 && withKept {
 		entry.tier += tierKept
 	} else if h.tier > 0 {
@@ -86,11 +90,16 @@ func (s *Scheduler) reindex() {
 // search shows visit, in order and until it returns false, the nodes whose open room is enough for c.
 // It skips each run of nodes that is not with one seek.
 func (s *Scheduler) search(c *class, withKept bool, visit func(*host) bool) {
-	s.reindex()
-	n, from := c.need(), indexEntry{merit: math.Inf(-1)}
+	from := indexEntry{merit: math.Inf(-1)}
 	if withKept && s.needsRare(c) {
 		from.tier = tierKept + tierRare
 	}
+	s.searchFrom(from, c, withKept, visit)
+}
+
+func (s *Scheduler) searchFrom(from indexEntry, c *class, withKept bool, visit func(*host) bool) {
+	s.reindex()
+	n, devices := c.need(), s.devicesFor(c)
 	for again := true; again; {
 		again = false
 		s.index.tree.AscendGreaterOrEqual(from, func(entry indexEntry) bool {
@@ -98,10 +107,12 @@ func (s *Scheduler) search(c *class, withKept bool, visit func(*host) bool) {
 			case !withKept && entry.tier >= tierKept:
 			case withKept && entry.tier > 0 && entry.tier < tierKept:
 				from, again = indexEntry{tier: tierKept}, true
+			case entry.devices < devices:
+				from, again = indexEntry{tier: entry.tier, merit: entry.merit, devices: devices}, true
 			case entry.open.holds(n):
 				return visit(entry.host)
 			default:
-				from, again = indexEntry{tier: entry.tier, merit: entry.merit, open: need{max(entry.open.cpu, n.cpu), n.memory}}, true
+				from, again = indexEntry{tier: entry.tier, merit: entry.merit, devices: entry.devices, open: need{max(entry.open.cpu, n.cpu), n.memory}}, true
 			}
 			return false
 		})

@@ -162,7 +162,7 @@ func (s *Scheduler) planNow(l *lane, own *hold) []placement {
 	if c.gang != nil {
 		plan = s.planGangNow(l, own)
 	} else if h := s.choose(l); h != nil {
-		plan = s.planOn(l, s.awayFromFailure(l, h))
+		plan = s.planOn(l, s.awayFromFailure(l, s.leastWasteful(l, h)))
 	}
 	if plan == nil {
 		s.open.remove(c.slot)
@@ -238,7 +238,7 @@ func (s *Scheduler) grant(p placement) {
 	}
 	s.grants = append(s.grants, model.Container{
 		ID: s.ledger.LastContainer + 1, Job: d.job.ID, Ask: d.ask, Task: task, Tries: tries,
-		Node: h.ID, Keeper: h.Keeper, Devices: h.room.Pick(d.class.shape), Granted: s.now, Guest: p.guest, Rider: p.rider, Locality: locality,
+		Node: h.ID, Keeper: h.Keeper, Devices: s.pickDevices(d, h), Granted: s.now, Guest: p.guest, Rider: p.rider, Locality: locality,
 	})
 	container := &s.grants[len(s.grants)-1]
 	s.Record(ledger.Change{Grant: container})

@@ -48,6 +48,9 @@ func (s *Scheduler) addRun(h *host, d *demand, container *model.Container) {
 	if r.evicted && !h.reachable { // a new leader must not evict again for what this one makes room for
 		s.nextReclaim = s.now + linkWait
 	}
+	if r.hasDevices {
+		s.workload.learn(r.class.shape, container.Devices)
+	}
 	s.tally(h, &r, 1)
 	s.charge(d.job.user, r.class.size, 1)
 	if r.class.role != batch {

@@ -73,6 +73,26 @@ func (r *Room) Free(resource string) Milli {
 	return 0
 }
 
+// FreeDevices returns what is left of each device of a resource, in the order of the offer. It is for reading.
+func (r *Room) FreeDevices(resource string) []Milli {
+	if s := r.stock(resource); s != nil {
+		return r.freeDevices(s)
+	}
+	return nil
+}
+
+// MostOfDevices returns the most that one container could get of any resource that has devices.
+func (r *Room) MostOfDevices() (most Milli) {
+	for i := 0; r.layout != nil && i < len(r.layout.stocks); i++ {
+		var whole Milli
+		for _, free := range r.freeDevices(&r.layout.stocks[i]) {
+			whole += free / Whole * Whole
+			most = max(most, free, whole)
+		}
+	}
+	return most
+}
+
 // Fits says whether shape fits.
 func (r *Room) Fits(shape Resources) bool {
 	if shape.CPU > r.CPU || shape.Memory > max(r.Memory, 0) {
