@@ -41,13 +41,14 @@ func (o Options) Over(base Options) Options {
 	} {
 		*into = cmp.Or(given, *into)
 	}
-	merge := func(base, given map[string]string) map[string]string {
-		merged := map[string]string{}
-		maps.Copy(merged, base)
-		maps.Copy(merged, given)
-		return merged
+	labels, resources := map[string]string{}, map[string]string{}
+	for _, from := range []Options{base, o} {
+		maps.Copy(labels, from.Labels)
+		for name, amount := range from.Resources {
+			resources[strings.ToLower(name)] = amount
+		}
 	}
-	base.Labels, base.Resources = merge(base.Labels, o.Labels), merge(base.Resources, o.Resources)
+	base.Labels, base.Resources = labels, resources
 	base.Policy = cmp.Or(o.Policy, base.Policy)
 	return base
 }
@@ -60,9 +61,8 @@ func (o Options) settled() Options {
 			*value = ""
 		}
 	}
-	for _, pairs := range []map[string]string{o.Labels, o.Resources} {
-		maps.DeleteFunc(pairs, func(_, value string) bool { return value == "" })
-	}
+	maps.DeleteFunc(o.Labels, func(_, value string) bool { return value == "" })
+	maps.DeleteFunc(o.Resources, func(_, amount string) bool { return amount == "" || amount == Auto })
 	return o
 }
 
@@ -72,7 +72,7 @@ func (o Options) Check() error {
 	return err
 }
 
-// offer describes the node, but for its address.
+// offer describes the node, but for its address and the GPUs that are detected.
 func (o Options) offer() (model.Offer, error) {
 	host, _ := os.Hostname()
 	offer := model.Offer{
@@ -112,16 +112,31 @@ func addResource(offer *model.Offer, given, amount string) error {
 	if err != nil {
 		return err
 	}
-	if offer.Capacity.Named == nil {
-		offer.Capacity.Named = map[string]model.Milli{}
-	}
-	if !strings.Contains(amount, ",") {
-		if offer.Capacity.Named[name], err = model.ParseMilli(amount); err != nil {
+	var devices []string
+	switch {
+	case strings.Contains(amount, ","):
+		devices = splitDevices(amount)
+	case name != model.GPU:
+		count, err := model.ParseMilli(amount)
+		if err != nil {
 			return fmt.Errorf("resource %s: %w; devices are listed with commas, as in \"a,b\" or \"a,\"", name, err)
 		}
+		addCount(offer, name, count)
 		return nil
+	case meansNoGPUs(amount):
+		return nil
+	default:
+		devices, err = numberGPUs(amount)
 	}
-	devices := strings.FieldsFunc(amount, func(r rune) bool { return r == ',' || r == ' ' })
+	addDevices(offer, name, devices)
+	return cmp.Or(err, checkDevices(name, devices))
+}
+
+func splitDevices(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func checkDevices(name string, devices []string) error {
 	if len(devices) == 0 || len(devices) > model.MaxNamed {
 		return model.Errorf(model.Invalid, "resource %s must list 1 to %d devices", name, model.MaxNamed)
 	}
@@ -133,9 +148,20 @@ func addResource(offer *model.Offer, given, amount string) error {
 			return model.Errorf(model.Invalid, "resource %s lists the device %s twice", name, device)
 		}
 	}
+	return nil
+}
+
+func addCount(offer *model.Offer, name string, count model.Milli) {
+	if offer.Capacity.Named == nil {
+		offer.Capacity.Named = map[string]model.Milli{}
+	}
+	offer.Capacity.Named[name] = count
+}
+
+func addDevices(offer *model.Offer, name string, devices []string) {
 	if offer.Devices == nil {
 		offer.Devices = model.Devices{}
 	}
-	offer.Devices[name], offer.Capacity.Named[name] = devices, model.Milli(len(devices))*model.Whole
-	return nil
+	offer.Devices[name] = devices
+	addCount(offer, name, model.Milli(len(devices))*model.Whole)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/covey-sched/covey/agent/wire"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // isLocal reports whether the keeper sets a variable to something of its own node.
 func isLocal(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
-	return strings.HasPrefix(name, "COVEY_RESOURCE_") ||
+	return strings.HasPrefix(name, "COVEY_RESOURCE_") || name == model.VisibleGPUs || name == model.GPUOrder ||
 		slices.Contains([]string{"COVEY_NODE", "COVEY_NODE_ADDR", "COVEY_RACK", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_SOCKET", "COVEY_DIR", "TMPDIR"}, name)
 }
 
