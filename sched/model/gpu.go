@@ -5,6 +5,8 @@ const (
 	GPU = "gpu"
 	// GPUModel is the label that says what they are.
 	GPUModel = "gpu_model"
-	// VisibleGPUs is the variable that tells CUDA which it may use, and GPUOrder how it numbers them.
-	VisibleGPUs, GPUOrder = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
+	// VisibleGPUs is the variable that tells CUDA which it may use.
+	VisibleGPUs = "CUDA_VISIBLE_DEVICES"
+	// GPUOrder is the variable that tells CUDA how to number them.
+	GPUOrder = "CUDA_DEVICE_ORDER"
 )
