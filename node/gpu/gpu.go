@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -70,8 +69,8 @@ func List(ctx context.Context) ([]Device, error) {
 
 // Drivers before 470 name an instance MIG-GPU-uuid/1/0.
 var (
-	gpuLine      = regexp.MustCompile(`^GPU (\d{1,3}): ([ -~]{1,96}) \(UUID: (GPU-[\w-]{1,60})\)$`)
-	instanceLine = regexp.MustCompile(`^(MIG [!-~]{1,32}) +Device +\d+: \(UUID: (MIG-[\w/-]{1,60})\)$`)
+	gpuLine      = model.Pattern(`^GPU (\d{1,3}): ([ -~]{1,96}) \(UUID: (GPU-[\w-]{1,60})\)$`)
+	instanceLine = model.Pattern(`^(MIG [!-~]{1,32}) +Device +\d+: \(UUID: (MIG-[\w/-]{1,60})\)$`)
 )
 
 // parse puts a GPU's instances in its place. It returns the first line that it cannot read, too.
@@ -80,10 +79,10 @@ func parse(output []byte) (devices []Device, odd string) {
 	seen := map[string]bool{}
 	for raw := range bytes.Lines(output) {
 		line := string(bytes.TrimSpace(raw))
-		if found := gpuLine.FindStringSubmatch(line); found != nil && !seen[found[3]] {
+		if found := gpuLine().FindStringSubmatch(line); found != nil && !seen[found[3]] {
 			gpu = Device{Number: found[1], Model: found[2], UUID: found[3]}
 			devices, seen[gpu.UUID] = append(devices, gpu), true
-		} else if found := instanceLine.FindStringSubmatch(line); found != nil && !seen[found[2]] && gpu.UUID != "" {
+		} else if found := instanceLine().FindStringSubmatch(line); found != nil && !seen[found[2]] && gpu.UUID != "" {
 			devices = slices.DeleteFunc(devices, func(d Device) bool { return d == gpu })
 			devices, seen[found[2]] = append(devices, Device{Number: gpu.Number, Model: gpu.Model + " " + found[1], UUID: found[2]}), true
 		} else if line != "" {
