@@ -116,6 +116,7 @@ func (n *node) prepare(ctx context.Context, token *api.Token) (err error) {
 		return err
 	}
 	n.offer.Runtime, n.offer.NoRuntime = oci.Describe(n.folder.Path)
+	options.addGPUs(ctx, &n.offer, n.config.Logger)
 	listen := options.listenAddress()
 	if _, number, _ := net.SplitHostPort(listen); number == "0" && remembered.Listen != "" {
 		n.port, _ = port.Listen(remembered.listenAddress()) // where its peers look first
