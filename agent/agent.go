@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/covey-sched/covey/agent/bootclock"
+	"github.com/covey-sched/covey/agent/image"
 	"github.com/covey-sched/covey/agent/tasklog"
 	"github.com/covey-sched/covey/agent/watch"
 	"github.com/covey-sched/covey/agent/wire"
@@ -38,6 +39,7 @@ type Agent struct {
 	workers sync.WaitGroup
 	logs    watch.Jobs
 	reader  tasklog.Reader
+	images  *image.Cache
 
 	mu sync.Mutex
 	// keeper is nil between incarnations, and then absence says why.
@@ -58,7 +60,7 @@ type Agent struct {
 
 // Start finds the data folder's keeper, or starts one.
 func Start(config Config) (*Agent, error) {
-	a := &Agent{config: config, leaseTerm: model.DefaultSettings().Lease, verdicts: map[uint64]chan<- *model.Error{}}
+	a := &Agent{config: config, images: image.NewCache(config.DataDir), leaseTerm: model.DefaultSettings().Lease, verdicts: map[uint64]chan<- *model.Error{}}
 	keeper, err := connectOrStart(config)
 	if err != nil {
 		return nil, err

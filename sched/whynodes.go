@@ -38,6 +38,8 @@ func (s *Scheduler) describeRefusal(why refusal, c *class, h *host) string {
 	switch why {
 	case refusedPassedOver:
 		return c.passedOver[h.ID]
+	case refusedImage:
+		return describeNoRuntime(h)
 	case refusedRequire:
 		return "does not meet --require"
 	case refusedOwner:

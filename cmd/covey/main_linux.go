@@ -31,8 +31,12 @@ func main() {
 		if err := agent.RunKeeper(os.Args[2:]); err != nil {
 			log.Fatal(err)
 		}
+	case len(os.Args) == 3 && os.Args[1] == wire.ImageCommand:
+		if err := agent.RunImageStep(os.Args[2]); err != nil {
+			exit(1, err)
+		}
 	default:
-		os.Exit(cli.Main(cli.Host{StartLocal: host.StartLocal, Commands: func() []*cobra.Command {
+		os.Exit(cli.Main(cli.Host{StartLocal: host.StartLocal, Translate: dropin.Translate, Commands: func() []*cobra.Command {
 			return append(slices.Concat(gang.Commands(), private.Commands(), host.Commands()), dropin.LinkCommand(), simulate.Command())
 		}}))
 	}

@@ -69,6 +69,7 @@ type Submission struct {
 	External bool `json:"external,omitempty"`
 
 	Parallel
+	InImage
 
 	// Require is an expression that a node must meet, and Rank one by which the highest node is chosen.
 	Require     string   `json:"require,omitempty"`
@@ -131,6 +132,10 @@ func (s *Submission) Draft() (Draft, error) {
 	}
 	lines, linesErr := s.addLines(&job.Spec)
 	if err := cmp.Or(linesErr, s.addInputs(&job.Spec), s.addOrder(&job.Spec), s.makeGang(job), s.setStdin(&job.Spec), s.addManner(&job.Spec)); err != nil {
+		return Draft{}, err
+	}
+	environment, err := s.makeImage(job, environment)
+	if err != nil {
 		return Draft{}, err
 	}
 	if s.External {
@@ -207,6 +212,7 @@ func checkString(what, text string, limit model.Bytes) error {
 
 func (s *Submission) checkProgram() error {
 	switch {
+	case s.Image != "" && len(s.Command)+len(s.Script) == 0 && !s.External: // the image has one
 	case !s.External:
 		return s.checkCommand()
 	case !s.App:

@@ -71,7 +71,7 @@ func runsNode(command *cobra.Command, joins bool) *cobra.Command {
 	set.StringVar(&f.Advertise, "advertise", "", "the `HOST[:PORT]` at which peers reach this node (default: detected)")
 	set.StringVar(&f.CPUs, "cpus", "", "the `number` of CPUs to offer (default: detected)")
 	set.StringVar(&f.Memory, "memory", "", "the `size` of memory to offer (default: detected)")
-	set.StringArrayVar(&f.resources, "resource", nil, "offer a count, as `NAME=N`, or devices, as NAME=A,B; may be repeated")
+	set.StringArrayVar(&f.resources, "resource", nil, "offer a count, as `NAME=N`, or devices, as NAME=A,B; may be repeated (default: the GPUs detected; gpu=none offers none)")
 	set.StringArrayVar(&f.labels, "label", nil, "a label, as `KEY=VALUE`; may be repeated")
 	set.StringVar(&f.config, "config", "", "a YAML `file` with these flags as keys, the owner's policy, and sources of work")
 	set.BoolVar(&f.child, childFlag, false, "")

@@ -55,6 +55,7 @@ func withBinary(run func() int) int {
 	for _, name := range []string{"COVEY_DIR", "COVEY_ADDR", "COVEY_TOKEN"} {
 		_ = os.Unsetenv(name) // no test may reach a real cluster
 	}
+	_ = os.Setenv("CUDA_VISIBLE_DEVICES", "") // nor do nodes offer this machine's GPUs
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+filepath.Join(dir, "race"))
 	code := run()
 	reports, _ := filepath.Glob(filepath.Join(dir, "race.*"))
