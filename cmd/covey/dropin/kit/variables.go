@@ -8,12 +8,15 @@ import (
 )
 
 // SplitList cuts text at the commas that are outside quotes, and takes the quotes away. A quote that is never closed is text.
-func SplitList(text string) (items []string) {
+func SplitList(text string) []string { return splitList(text, 0) }
+
+// splitList keeps so many bytes of each quote.
+func splitList(text string, kept int) (items []string) {
 	var item strings.Builder
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if length := strings.IndexByte(text[i+1:], c); (c == '"' || c == '\'') && length >= 0 {
-			item.WriteString(text[i+1 : i+1+length])
+			item.WriteString(text[i+1-kept : i+1+length+kept])
 			i += length + 1
 		} else if c == ',' {
 			items = append(items, item.String())
@@ -27,7 +30,16 @@ func SplitList(text string) (items []string) {
 
 // AddVariables reads a list such as A=1,B="x,y",C. A name alone has its value in this process, or else an empty one.
 func AddVariables(into map[string]string, list string) error {
-	for _, item := range SplitList(list) {
+	return addVariables(into, SplitList(list))
+}
+
+// AddQuotedVariables is AddVariables, but leaves the quotes in the values.
+func AddQuotedVariables(into map[string]string, list string) error {
+	return addVariables(into, splitList(list, 1))
+}
+
+func addVariables(into map[string]string, items []string) error {
+	for _, item := range items {
 		name, value, given := strings.Cut(item, "=")
 		switch name = strings.TrimSpace(name); {
 		case name == "" && given:
