@@ -20,9 +20,10 @@ func Dialect() kit.Dialect {
 	return kit.Dialect{
 		Name: api.GridEngine, Prefix: directivePrefix, JobVariable: "SGE_TASK_ID",
 		Commands: map[string]func(*kit.Call) error{
-			"qsub": qsub, "qstat": qstat, "qdel": qdel, "qhold": qhold, "qrls": qrls,
+			"qsub": qsub, "qstat": qstat, "qdel": qdel, "qhold": qhold, "qrls": qrls, "qalter": qalter,
+			"qacct": qacct, "qrsh": qrsh, "qhost": qhost, "qconf": qconf, "qselect": qselect,
 		},
-		Evidence: evidence, HasDirectives: hasDirectives,
+		Evidence: evidence, HasDirectives: hasDirectives, Translate: translate,
 	}
 }
 
@@ -77,7 +78,8 @@ func isOwnOption(option kit.Given[request]) bool {
 		return strings.Contains(option.Words[0], ":")
 	case "-l":
 		return slices.ContainsFunc(pairsOf(option.Words[0]), func(p pair) bool {
-			return strings.Contains(fullName(p.name), "_") && slices.ContainsFunc(attributes(), func(a attribute) bool { return a.name == fullName(p.name) })
+			known, builtIn := findAttribute(p.name)
+			return builtIn && known.name != "arch" // which PBS has too
 		})
 	}
 	return len(option.Name) > 2 || option.Name == "-@"
@@ -108,15 +110,19 @@ func usage[T any](call *kit.Call, table kit.Table[T], operands string, code int,
 	return cmp.Or(table.WriteHelp(os.Stdout, call.Command+" "+operands), kit.Fail(0, ""))
 }
 
-// parse takes options and operands in any order. It gives an option in optional an empty value if no word follows that could be one.
-func parse[T any](call *kit.Call, table kit.Table[T], into *T, operandNames string, optional ...string) (operands []string, err error) {
-	var args []string
-	for i, arg := range call.Args {
-		if args = append(args, arg); slices.Contains(optional, arg) && (i+1 == len(call.Args) || strings.HasPrefix(call.Args[i+1], "-")) {
+// withEmptyValues gives each of the options an empty value where no word follows that could be one.
+func withEmptyValues(given []string, options ...string) (args []string) {
+	for i, arg := range given {
+		if args = append(args, arg); slices.Contains(options, arg) && (i+1 == len(given) || strings.HasPrefix(given[i+1], "-")) {
 			args = append(args, "")
 		}
 	}
-	for len(args) > 0 {
+	return args
+}
+
+// parse takes options and operands in any order. The options in optional may be without their value.
+func parse[T any](call *kit.Call, table kit.Table[T], into *T, operandNames string, optional ...string) (operands []string, err error) {
+	for args := withEmptyValues(call.Args, optional...); len(args) > 0; {
 		var options []kit.Given[T]
 		if options, args, err = table.Words(args); err != nil {
 			return nil, usage(call, table, "[options] "+operandNames, 1, err)

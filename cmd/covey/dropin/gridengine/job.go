@@ -42,6 +42,7 @@ const (
 	tagAfter       = "sge_after"
 	tagCwd         = "sge_cwd"
 	tagFolder      = "sge_o_workdir"
+	tagSoftMemory  = "sge_soft_memory"
 	tagHost        = "sge_o_host"
 )
 
@@ -118,6 +119,9 @@ func (r *request) terms(call *kit.Call) (*api.Submission, placed, error) {
 		job.Manner.StopSignal = "USR2"
 	}
 	p, err := r.place(call, job)
+	if job.Manner.SoftMemory {
+		job.Tags[tagSoftMemory] = "y"
+	}
 	if err == nil {
 		err = r.order(call, job)
 	}

@@ -104,11 +104,15 @@ func (r *request) streams(o origin, job *api.Submission, all bool) error {
 // ownOfJob are the variables that -V does not pass on, since they describe the node or the job that it is called in.
 var ownOfJob = []string{"HOME", "USER", "LOGNAME", "PE", "PE_HOSTFILE"}
 
+func without(variables map[string]string, unwanted func(name string) bool) map[string]string {
+	maps.DeleteFunc(variables, func(name, _ string) bool { return unwanted(name) })
+	return variables
+}
+
 // passVariables gives a job the variables of -V and -v.
 func (r *request) passVariables(job *api.Submission) {
 	if job.Env = map[string]string{}; r.allVariables {
-		job.Env = cli.OwnVariables()
-		maps.DeleteFunc(job.Env, func(name, _ string) bool { return slices.Contains(ownOfJob, name) || strings.HasPrefix(name, "PBS_") })
+		job.Env = without(cli.OwnVariables(), func(name string) bool { return slices.Contains(ownOfJob, name) || strings.HasPrefix(name, "PBS_") })
 	}
 	maps.Copy(job.Env, r.variables)
 }

@@ -17,7 +17,6 @@ import (
 // selection is the jobs that qdel, qhold, qrls or qalter is to act on.
 type selection struct {
 	users, words []string
-	force        bool
 	// missed says that a word has named no job, which does not keep the command from the others.
 	missed bool
 }
@@ -163,7 +162,7 @@ func targetsOf(all []chosen) (targets []api.Target) {
 
 func qdel(call *kit.Call) error {
 	var s selection
-	if err := s.read(call, kit.Option[selection]{Name: "-f", About: "accepted: a job on a lost node is deleted without it", Set: on(func(s *selection) *bool { return &s.force })}); err != nil {
+	if err := s.read(call, kit.Option[selection]{Name: "-f", About: "accepted: a job on a lost node ends when its lease does", Set: nothing[selection]}); err != nil {
 		return err
 	}
 	return buffered(func(out *bufio.Writer) error {

@@ -201,7 +201,7 @@ func (c *columns) write(texts ...string) {
 
 func (c *columns) header() {
 	header := "job-ID  prior   name       user         state submit/start at     " + "queue" + blanks[:c.queueWidth-4] + map[bool]string{false: "slots", true: "master"}[c.roles] + " ja-task-ID "
-	c.write(c.indent, header, "\n", c.indent, strings.Repeat("-", len(header)-len(c.indent)/3), "\n")
+	c.write(c.indent, header, "\n", c.indent, strings.Repeat("-", len(header)-1), "\n")
 }
 
 func (c *columns) row(r *row) {
