@@ -17,6 +17,9 @@ func (a *Agent) stage(ctx context.Context, keeper *keeperProcess, job *wire.Job)
 	staged := &wire.Staged{Job: job.ID}
 	switch err := a.fetchObjects(ctx, job); model.CodeOf(err) {
 	case "":
+		if job.Spec.Image != nil {
+			staged.Image, staged.Refusal = a.stageImage(ctx, job)
+		}
 	case model.Unavailable:
 		staged.Again = true
 		time.Sleep(stagePause)

@@ -80,6 +80,9 @@ func (c *container) launch(workdir string) error {
 		if !c.keeper.mayLaunch() {
 			return 0, errNoLease
 		}
+		if c.image != nil {
+			return c.forkIntoImage(program, argv, attributes)
+		}
 		pid, err := c.keeper.launcher.fork(program, argv, attributes, c.died)
 		if errors.Is(err, syscall.ENOEXEC) && c.job.Account.Do(func() error { return checkText(program) }) == nil { // as shells do for a script without #!
 			pid, err = c.keeper.launcher.fork("/bin/sh", append([]string{"sh", program}, argv[1:]...), attributes, c.died)
@@ -129,6 +132,9 @@ func (c *container) checkFolders(workdir string) error {
 	} else if err != nil && c.job.Spec.Workdir != "" {
 		return refuse(model.CausePassedOver, 0, "the folder %s cannot be entered: %v", workdir, err)
 	}
+	if err := c.checkMounts(); err != nil {
+		return err
+	}
 	err := unix.Stat(c.tmpDir, &info)
 	if errors.Is(err, unix.EACCES) {
 		return refuse(model.CausePassedOver, 0, "%s cannot pass through the folders above the node's data folder", c.job.Account.Name)
@@ -155,7 +161,7 @@ func (c *container) openStreams(workdir string, files []int) (err error) {
 		case pattern == "" || c.isFollower():
 			files[stream], err = c.capture(tasklog.Stream(stream))
 		default:
-			files[stream], err = openOutput(c.outputPath(pattern, workdir))
+			files[stream], err = openOutput(c.outputPath(pattern, workdir), c.job.Spec.How().Overwrite && c.Attempt == 1)
 		}
 		if err != nil {
 			return err
@@ -164,9 +170,12 @@ func (c *container) openStreams(workdir string, files []int) (err error) {
 	return nil
 }
 
-func openOutput(path string) (int, error) {
+func openOutput(path string, overwrite bool) (int, error) {
 	// Not blocking, or a named pipe with no reader would hold the launch thread.
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND | unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+	if overwrite {
+		flags |= unix.O_TRUNC
+	}
 	fd, err := unix.Open(path, flags, 0o666)
 	if errors.Is(err, unix.ENOENT) && os.MkdirAll(filepath.Dir(path), 0o777) == nil {
 		fd, err = unix.Open(path, flags, 0o666)
@@ -187,30 +196,37 @@ func (c *container) resolveCommand(workdir string) (program string, argv []strin
 		}
 		argv = slices.Concat(interpreter, []string{c.scriptPath()}, argv[1:])
 	}
-	candidates := []string{argv[0]}
-	if !strings.Contains(argv[0], "/") {
-		candidates = filepath.SplitList(c.job.path)
+	if c.image == nil { // otherwise it is looked for inside
+		program, err = findProgram(argv[0], c.job.path, workdir)
+	}
+	return program, argv, err
+}
+
+func findProgram(name, path, workdir string) (program string, err error) {
+	candidates := []string{name}
+	if !strings.Contains(name, "/") {
+		candidates = filepath.SplitList(path)
 		for i, dir := range candidates {
-			candidates[i] = cmp.Or(dir, ".") + "/" + argv[0]
+			candidates[i] = cmp.Or(dir, ".") + "/" + name
 		}
 	}
 	for _, candidate := range candidates {
 		var info unix.Stat_t
 		candidate = inFolder(workdir, candidate)
 		if err := unix.Stat(candidate, &info); len(candidates) == 1 && errors.Is(err, unix.EACCES) {
-			return "", nil, explainExec(candidate, err)
+			return "", explainExec(candidate, err)
 		} else if err != nil {
 			continue
 		}
 		if info.Mode&unix.S_IFMT == unix.S_IFREG && info.Mode&0o111 != 0 {
-			return candidate, argv, nil
+			return candidate, nil
 		}
 		program = cmp.Or(program, candidate)
 	}
 	if program != "" {
-		return "", nil, refuse(model.CauseCannotStart, codeCannotRun, "%s is not executable", program)
+		return "", refuse(model.CauseCannotStart, codeCannotRun, "%s is not executable", program)
 	}
-	return "", nil, refuse(model.CauseNotFound, codeNotFound, "%s", argv[0])
+	return "", refuse(model.CauseNotFound, codeNotFound, "%s", name)
 }
 
 // rankForOOM puts containers before the node's own processes when memory runs

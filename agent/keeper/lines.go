@@ -90,7 +90,7 @@ func (c *container) readLine() error {
 // command returns the job's, with the container's line in place of each {} in the arguments.
 func (c *container) command() []string {
 	words := c.job.Spec.Command
-	if c.job.Spec.Lines != "" {
+	if c.job.Spec.Lines != "" && (c.image == nil || !c.image.ownCommand) { // nobody has checked where that has one
 		words = slices.Clone(words)
 		for i := 1; i < len(words); i++ {
 			words[i] = strings.ReplaceAll(words[i], model.LineMark, c.line)

@@ -15,7 +15,9 @@ func ObjectDir(dataDir string) string { return filepath.Join(dataDir, "objects")
 func ScratchDir(dataDir string) string { return filepath.Join(dataDir, "scratch") }
 
 // NeedsStaging reports whether the node's process has work to do before a container of the job can start.
-func (j *Job) NeedsStaging() bool { return len(j.Spec.Inputs) > 0 || j.Spec.Lines != "" }
+func (j *Job) NeedsStaging() bool {
+	return len(j.Spec.Inputs) > 0 || j.Spec.Lines != "" || j.Spec.Image != nil
+}
 
 // Staged answers a keeper's Stage.
 type Staged struct {
@@ -23,6 +25,7 @@ type Staged struct {
 	// Refusal ends the containers that wait. Again has them ask once more, since the trouble may pass.
 	Refusal *model.Ending
 	Again   bool
+	Image   *StagedImage
 }
 
 // spareRoom is left on the data folder's disk for the log and for tasks; a small disk leaves a tenth.

@@ -65,7 +65,7 @@ func (c *Changes) ApplyTo(job *model.Job) (*model.Job, error) {
 	edited := job.Clone()
 	edited.Spec, draft.Job.Asks[0].Pending = draft.Job.Spec, edited.Asks[0].Pending
 	edited.Spec.Script, edited.Spec.Environment, edited.Spec.Array = job.Spec.Script, job.Spec.Environment, job.Spec.Array
-	edited.Spec.After, edited.Spec.Lines, edited.Spec.Manner = job.Spec.After, job.Spec.Lines, job.Spec.Manner
+	edited.Spec.After, edited.Spec.Lines, edited.Spec.Manner, edited.Spec.Image = job.Spec.After, job.Spec.Lines, job.Spec.Manner, job.Spec.Image
 	if copy(edited.Asks, draft.Job.Asks); job.Spec.Gang != nil {
 		gang := *job.Spec.Gang // which has the terms of its environment
 		gang.Min, gang.Max, edited.Spec.Gang = edited.Spec.Gang.Min, edited.Spec.Gang.Max, &gang
@@ -81,7 +81,7 @@ func submissionOf(job *model.Job) Submission {
 		NoRequeue: spec.NoRequeue, WaitForNodes: spec.WaitForNodes, Preemptible: spec.Preemptible, Restart: RestartOf(spec),
 		Require: spec.Require, Rank: spec.Rank, App: job.App != nil, External: job.App != nil && job.App.External,
 		Begin: spec.Begin.Std(), Tags: maps.Clone(spec.Tags),
-		Parallel: ParallelOf(job), Retries: int32(spec.Retries), Stdin: StdinName(spec.Stdin),
+		Parallel: ParallelOf(job), Retries: int32(spec.Retries), Stdin: StdinName(spec.Stdin), Image: ImageOf(spec.Image).Image,
 		// JSON decodes into a slice's own storage.
 		PreferNodes: append([]string(nil), ask.PreferNodes...), PreferRacks: append([]string(nil), ask.PreferRacks...),
 	}

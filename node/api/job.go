@@ -44,6 +44,7 @@ type Job struct {
 	// Source is the one from which the job was pulled, and SourceID its id there.
 	Source   string `json:"source,omitempty"`
 	SourceID string `json:"source_id,omitempty"`
+	ImageView
 
 	// App is set if the job has a master, whose containers are its further tasks.
 	App *App `json:"app,omitempty"`

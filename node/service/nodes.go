@@ -45,7 +45,7 @@ func viewNode(t leader.Turn, self model.NodeID, host *ledger.Host) api.Node {
 		Voter: slices.Contains(t.Ledger().Cluster.Voters, host.ID), Leader: host.ID == self,
 		CPUs: offer.Capacity.CPU.Float(), Memory: offer.Capacity.Memory, Resources: model.Floats(offer.Capacity.Named),
 		UsedCPUs: (offer.Capacity.CPU - host.Room.CPU).Float(), UsedMemory: offer.Capacity.Memory - host.Room.Memory,
-		Containers: host.Load(), Labels: offer.Labels, Address: offer.Address, Isolation: offer.Isolation, Arch: offer.Arch, Release: offer.Release,
+		Containers: host.Load(), Labels: offer.Labels, Address: offer.Address, Isolation: offer.Isolation, Runtime: offer.Runtime, Arch: offer.Arch, Release: offer.Release,
 		DrainBy: host.Drain.By.Std(), ReservedFor: condition.ReservedFor, Unfetched: t.Crowding(host.ID),
 	}
 	switch linked := t.Linked(host.ID); {

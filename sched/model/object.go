@@ -66,6 +66,9 @@ func (s *Spec) Objects() (objects []Object) {
 	if s.Lines != "" {
 		objects = append(objects, s.Lines)
 	}
+	if s.Image != nil && s.Image.Archive != "" {
+		objects = append(objects, s.Image.Archive)
+	}
 	slices.Sort(objects)
 	return slices.Compact(objects)
 }

@@ -30,6 +30,9 @@ type jobFlags struct {
 	env, resources, requirements []string
 	scratch                      bool
 	set                          *pflag.FlagSet
+	// translate reads a script's lines for other schedulers, and base is what they have said.
+	translate func(path string, read *script.Script) (Translation, error)
+	base      Translation
 }
 
 func newJobFlags() *jobFlags {
@@ -56,6 +59,7 @@ func newJobFlags() *jobFlags {
 	set.StringVar(&f.export, "export", "", "which of your `variables` the job gets: all, none or NAME,NAME (default: all; none if remote)")
 	set.StringVar(&f.Workdir, "workdir", "", "the `folder` to run in (default: the current one)")
 	set.BoolVar(&f.scratch, "scratch", false, "run each task in a fresh folder on its node")
+	f.addImageFlags()
 	set.StringVar(&f.Output, "output", "", "append standard output to a `file`; {job}, {task} and {name} are filled in")
 	set.StringVar(&f.Error, "error", "", "append standard error to a `file`, likewise")
 	set.Int32Var(&f.Retries, "retries", 0, "run a task that fails again, up to this `number` of times, after a growing pause")
@@ -81,7 +85,9 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 
 // submission builds the job from the flags and from what follows them: a command after --, or else a script.
 func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool) (*api.Submission, error) {
-	if len(args) == 0 {
+	if len(args) == 0 && f.Image != "" {
+		return f.resolve(nil, remote)
+	} else if len(args) == 0 {
 		return nil, Usagef("there is nothing to run; give a script, or a command after --")
 	}
 	if command.ArgsLenAtDash() != 0 {
@@ -100,18 +106,24 @@ func (f *jobFlags) submission(command *cobra.Command, args []string, remote bool
 
 func (f *jobFlags) resolve(args []string, remote bool) (*api.Submission, error) {
 	f.Command, f.Require = args, f.requirement()
-	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
+	if err := cmp.Or(checkNoneEmpty(f.set), f.resolveSizes(), f.resolveEnvironment(remote), f.resolveImage(remote), f.expandHome(remote), f.workflow.resolve(&f.Submission), f.resolveWorkdir(remote)); err != nil {
 		return nil, err
 	}
-	f.Umask = OwnUmask()
+	if f.Umask = cmp.Or(f.Umask, OwnUmask()); f.base.Finish != nil {
+		return &f.Submission, f.base.Finish(&f.Submission)
+	}
 	return &f.Submission, nil
 }
 
 func (f *jobFlags) requirement() string {
-	if len(f.requirements) > 1 {
-		return "(" + strings.Join(f.requirements, ") && (") + ")"
+	all := f.requirements
+	if f.base.Job.Require != "" {
+		all = append(all, f.base.Job.Require)
 	}
-	return strings.Join(f.requirements, "")
+	if len(all) > 1 {
+		return "(" + strings.Join(all, ") && (") + ")"
+	}
+	return strings.Join(all, "")
 }
 
 func hasDirectives(command string) bool {
@@ -148,6 +160,13 @@ func (f *jobFlags) withScript(path string) (*jobFlags, error) {
 		return nil, Usagef("%s: %v", path, err)
 	}
 	merged := newJobFlags()
+	if len(read.Foreign) > 0 {
+		base, err := f.translate(path, read)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		merged.startFrom(base)
+	}
 	merged.Script = read.Text
 	merged.set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ToLower(name))
@@ -199,7 +218,8 @@ func (f *jobFlags) resolveSizes() error {
 		}
 		f.MasterCPUs = new(cpus.Float())
 	}
-	f.Resources, err = parseResources(f.resources, false)
+	own, err := parseResources(f.resources, false)
+	f.Resources = withDefaults(own, f.base.Job.Resources)
 	return err
 }
 
@@ -233,7 +253,7 @@ func (f *jobFlags) resolveEnvironment(remote bool) error {
 			}
 		}
 	}
-	maps.Copy(f.Env, given)
+	maps.Copy(f.Env, withDefaults(given, f.base.Job.Env))
 	return nil
 }
 

@@ -26,6 +26,11 @@ class SharedOptions(TypedDict, total=False):
     """Passes on this process's folder, umask and variables but for COVEY_*. By default a local client does."""
     env: Mapping[str, str]
     workdir: StrPath
+    image: str
+    """A reference such as "ubuntu:24.04". With an empty command, the image's own runs."""
+    image_login: Mapping[str, str]
+    """The username and password for a private registry."""
+    mounts: Sequence[str]
     umask: int
     time: str
     queue: str
@@ -69,7 +74,10 @@ def encode_submission(options: Mapping[str, Any], *, remote: bool) -> dict[str, 
     body = encode_fields(options)
     if body.pop("inherit", not remote):
         inherited = {name: value for name, value in os.environ.items() if name and not name.startswith("COVEY_")}
-        body["env"] = inherited | body.get("env", {})
+        if "image" in body:
+            body["inherited_env"] = inherited
+        else:
+            body["env"] = inherited | body.get("env", {})
         body.setdefault("workdir", ".")
         body.setdefault("umask", _read_umask())
     if "workdir" in body and not remote:
