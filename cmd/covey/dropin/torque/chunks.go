@@ -1,6 +1,7 @@
 package torque
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -77,6 +78,10 @@ func (s *shape) setInChunk(c *chunk, name, value string) (err error) {
 		}
 	case "mem":
 		c.memory, err = parseSize(value)
+	case "vmem":
+		size, err := parseSize(value)
+		c.memory = cmp.Or(c.memory, size)
+		return err
 	case "host", "vnode":
 		c.host, err = s.nodeNamed(value)
 		if c.host == "" && err == nil {

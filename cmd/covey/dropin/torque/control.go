@@ -43,7 +43,7 @@ func qdel(c *kit.Call) error {
 	return chosen.act(c, operands, c.Client.Cancel)
 }
 
-// deleteAll is for the caller's own jobs, even if that is an admin. A remote client cannot tell which those are, if it sees others.
+// deleteAll is for the caller's own jobs, even if that is an admin.
 func deleteAll(c *kit.Call) error {
 	own, err := kit.OwnAccount()
 	if err != nil {

@@ -21,9 +21,11 @@ func foreignValues(word string) (count int, foreign bool) {
 }
 
 func refuseForeign(words []string) error {
-	for _, word := range words {
-		if _, foreign := foreignValues(word); foreign {
-			return fmt.Errorf("%s is an option of Grid Engine, and this call is read as Torque's; COVEY_DIALECT settles which it is", word)
+	for i := 0; i < len(words); i++ {
+		if _, foreign := foreignValues(words[i]); foreign {
+			return fmt.Errorf("%s is an option of Grid Engine, and this call is read as Torque's; COVEY_DIALECT settles which it is", words[i])
+		} else if option := submitOptions().Find(words[i]); option != nil && option.Values != "" {
+			i++
 		}
 	}
 	return nil

@@ -134,21 +134,19 @@ func (e entry) execHost() string {
 	return strings.Join(hosts, "+")
 }
 
-// hosts returns the lines of the job's PBS_NODEFILE.
+// hosts returns the lines of the job's PBS_NODEFILE, if they are still known.
 func (e entry) hosts() (hosts []string) {
 	var layout []api.Share
 	switch {
 	case e.running != nil:
 		layout = e.running.Layout
-	case e.state != 'C' || e.task == nil && e.activity.Array:
-	case e.task != nil && e.task.Node != "":
-		layout = []api.Share{{Node: e.task.Node, Slots: 1}}
-	case e.task == nil && e.job.Layout != nil:
+	case e.state != 'C':
+	case e.job.Parallel != nil && !e.activity.Array:
 		layout = e.job.Layout
-	case e.task == nil:
-		for _, node := range e.job.Nodes {
-			layout = append(layout, api.Share{Node: node, Slots: 1})
-		}
+	case e.job.Parallel == nil && e.task != nil && e.task.Node != "":
+		return []string{e.task.Node}
+	case e.job.Parallel == nil && !e.activity.Array && len(e.job.Nodes) == 1:
+		return slices.Clone(e.job.Nodes)
 	}
 	for _, share := range layout {
 		for range share.Slots * max(cmp.Or(e.job.Parallel, &api.Parallel{}).Ranks, 1) {

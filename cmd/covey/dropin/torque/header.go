@@ -65,7 +65,7 @@ func (r *request) readDirectives(s *script.Script, prefix string) error {
 			return fmt.Errorf("line %d: %w", each.number, err)
 		}
 	}
-	if h.late > 0 {
+	if h.late > 0 && len(h.lines) > 0 { // of a script with no others, the caller says so
 		r.call.Sayf("line %d: %s lines after the first command are comments", h.late, prefix)
 	}
 	return nil

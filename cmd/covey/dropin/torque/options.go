@@ -171,10 +171,11 @@ func (r *request) checkUser(values []string) error {
 func (r *request) addResources(values []string) error {
 	for _, item := range kit.SplitList(values[0]) {
 		name, value, _ := strings.Cut(strings.TrimSpace(item), "=")
-		if name == "" {
-			return fmt.Errorf("%.80q lacks the name of a resource; a list has no spaces", values[0])
+		if name != "" {
+			r.resources[strings.ToLower(name)] = value
+		} else if value != "" {
+			return fmt.Errorf("%.80q lacks the name of a resource", item)
 		}
-		r.resources[strings.ToLower(name)] = value
 	}
 	return nil
 }

@@ -136,7 +136,7 @@ func (f fanOut) rounds(copies []gang.Copies) (rounds [][]gang.Copies) {
 
 // environment has the variables that the job came with, and not those that its script has set.
 func (f fanOut) environment() (entries []string) {
-	passed := append(strings.Fields(os.Getenv(listVariable)), "HOME", "USER", "LOGNAME", "SHELL", "PATH", "NCPUS", "OMP_NUM_THREADS")
+	passed := append(strings.Fields(os.Getenv(listVariable)), "HOME", "USER", "LOGNAME", "SHELL", "PATH", "NCPUS", "OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES")
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "PBS_") || slices.Contains(passed, name) {
 			entries = append(entries, entry)

@@ -133,14 +133,19 @@ func properties(node api.Node) []string {
 }
 
 func (v nodeView) writeNodes(c *kit.Call, out io.Writer, nodes []api.Node) error {
-	entries, err := listing{byTask: true, unfinished: true, detailed: true}.all(c)
+	entries, err := listing{unfinished: true, detailed: true}.all(c)
 	if err != nil {
 		return err
 	}
 	jobs := map[string][]string{}
 	for _, e := range entries {
-		for _, host := range e.hosts() {
-			jobs[host] = append(jobs[host], fmt.Sprint(len(jobs[host]), "/", e.id()))
+		for _, running := range e.activity.Running {
+			if e.run(&running); e.activity.Array {
+				e.task = &api.Task{Task: running.Task}
+			}
+			for _, host := range e.hosts() {
+				jobs[host] = append(jobs[host], fmt.Sprint(len(jobs[host]), "/", e.id()))
+			}
 		}
 	}
 	if v.xml {

@@ -57,7 +57,7 @@ func selectOptions() kit.Table[selection] {
 }
 
 func qselect(c *kit.Call) error {
-	var s selection
+	s := selection{byTask: true}
 	operands, err := parse(c, selectOptions(), "[OPTION...]", &s)
 	if err != nil {
 		return err

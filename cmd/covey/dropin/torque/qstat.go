@@ -33,7 +33,7 @@ func statusOptions() kit.Table[view] {
 		{Name: "-F", Values: "FORMAT", Refused: "-x gives XML, and `covey jobs --json` gives JSON"},
 		{Name: "-G", NoEffect: "sizes are shown as they were asked for"},
 		{Name: "-i", About: "as -a, for jobs that wait", Set: flag(func(v *view) *bool { return &v.idle })},
-		{Name: "-l", About: "do not shorten lines", Set: flag(func(v *view) *bool { return &v.oneLine })},
+		{Name: "-l", About: "do not fold lines", Set: flag(func(v *view) *bool { return &v.oneLine })},
 		{Name: "-M", NoEffect: "sizes are shown as they were asked for"},
 		{Name: "-n", About: "as -a, with each job's nodes", Set: flag(func(v *view) *bool { return &v.nodes })},
 		{Name: "-q", About: "show the queues' limits", Set: flag(func(v *view) *bool { return &v.queueLimits })},

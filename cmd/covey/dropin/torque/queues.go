@@ -84,6 +84,7 @@ func queueNames(c *kit.Call, operands []string) (names []string, err error) {
 			names = append(names, queue.Name)
 		}
 	}
+	slices.Sort(names)
 	return names, err
 }
 

@@ -2,11 +2,9 @@ package torque
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/covey-sched/covey/cmd/covey/dropin/kit"
@@ -106,7 +104,7 @@ func (s *shape) setInEach(c *chunk, name, value string) (err error) {
 		total, err := number(value, 1, model.MaxGangSlots)
 		c.cpus = max(c.cpus, shareOf(total, s.slots()))
 		return err
-	case "ppn", "mpiprocs", "host", "vnode":
+	case "ppn", "mpiprocs", "gpus", "ngpus", "host", "vnode":
 		if name == "ppn" || name == "mpiprocs" {
 			s.spread = cmp.Or(s.spread, eachOnItsOwn)
 		}
@@ -161,108 +159,4 @@ func (s *shape) setPlace(value string) error {
 		}
 	}
 	return nil
-}
-
-// layOut makes a slot of each chunk. The first is the master, and the only one that may differ from the others.
-func (s *shape) layOut(job *api.Submission) error {
-	s.joinOnHosts()
-	first, rest := s.chunks[0], s.chunks[len(s.chunks)-1]
-	var hosts []string
-	for i, c := range s.chunks {
-		isMaster := i == 0 && c.count == 1
-		if !isMaster && (!c.hasSizeOf(rest) || (c.host == "") != (rest.host == "") || len(c.needs) > len(rest.needs)) ||
-			!maps.Equal(c.counted, rest.counted) || c.ranks != rest.ranks ||
-			slices.ContainsFunc(rest.needs, func(need string) bool { return !slices.Contains(c.needs, need) }) || rest.host != "" && c.host == "" {
-			return errors.New("parts joined by + must be alike, but for a first node, which may have its own processors and memory, and further properties")
-		}
-		if c.host != "" {
-			hosts = append(hosts, strconv.Quote(c.host))
-		}
-	}
-	if job.CPUs, job.Memory = new(float64(rest.cpus)), memoryOf(rest); len(rest.counted) > 0 {
-		job.Resources = rest.counted
-	}
-	for _, need := range rest.needs {
-		kit.Require(job, need)
-	}
-	if rest.host != "" {
-		kit.Require(job, "name in ["+strings.Join(hosts, ", ")+"]")
-	}
-	if s.spread != "" {
-		job.Parallel = api.Parallel{Slots: fmt.Sprint(s.slots()), Spread: s.spread, Ranks: rest.ranks}
-	}
-	if first != rest {
-		s.describeMaster(job, first, rest)
-	}
-	if s.exclusive {
-		return s.takeWholeNodes(job, max(first.cpus, rest.cpus))
-	}
-	return nil
-}
-
-// joinOnHosts makes one chunk of all that name the same node, and keeps chunks that name different ones apart.
-func (s *shape) joinOnHosts() {
-	var joined []*chunk
-	for _, c := range s.chunks {
-		at := slices.IndexFunc(joined, func(other *chunk) bool { return other.host == c.host })
-		if c.host == "" {
-			joined = append(joined, c)
-			continue
-		} else if at < 0 {
-			at, joined = len(joined), append(joined, &chunk{count: 1, counted: map[string]float64{}, host: c.host})
-		}
-		sum := joined[at]
-		sum.cpus, sum.ranks, sum.needs = sum.cpus+c.count*c.cpus, sum.ranks+c.count*c.ranks, append(sum.needs, c.needs...)
-		sum.memory += min(c.memory, model.PiB/model.Bytes(c.count)) * model.Bytes(c.count)
-		for name, amount := range c.counted {
-			sum.counted[name] += float64(c.count) * amount
-		}
-	}
-	if s.chunks = joined; len(joined) > 1 && joined[1].host != "" {
-		s.spread = eachOnItsOwn
-	}
-}
-
-func (s *shape) describeMaster(job *api.Submission, first, rest *chunk) {
-	if first.cpus != rest.cpus {
-		job.MasterCPUs = new(float64(first.cpus))
-	}
-	if first.memory != rest.memory {
-		job.MasterMemory = memoryOf(first)
-	}
-	needs := slices.Clone(first.needs)
-	if first.host != "" {
-		needs = append(needs, "name == "+strconv.Quote(first.host))
-	}
-	job.MasterRequire = strings.Join(needs, " && ")
-}
-
-func memoryOf(c *chunk) string {
-	if c.memory == 0 {
-		return ""
-	}
-	return max(c.memory, model.MinMemory).Exact()
-}
-
-// takeWholeNodes books every CPU of the job's nodes. A booking has one size, so they are of the commonest size that is enough.
-func (s *shape) takeWholeNodes(job *api.Submission, least int64) error {
-	sharing := int64(1)
-	if s.spread == together {
-		sharing = s.slots()
-	}
-	nodes, err := s.call.Nodes()
-	counts, size := map[float64]int{}, 0.0
-	for _, node := range nodes {
-		if node.CPUs < float64(least*sharing) || s.chunks[0].host != "" && node.Name != s.chunks[0].host {
-			continue
-		}
-		if counts[node.CPUs]++; counts[node.CPUs] > counts[size] {
-			size = node.CPUs
-		}
-	}
-	if size > 0 { // or else the job is refused for its size
-		job.CPUs, job.MasterCPUs = new((model.Milli(size*float64(model.Whole)) / model.Milli(sharing)).Float()), nil
-		kit.Require(job, fmt.Sprint("cpus == ", size))
-	}
-	return err
 }
