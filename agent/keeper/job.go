@@ -26,7 +26,7 @@ type job struct {
 }
 
 // perContainer are the variables that container.environment sets, besides COVEY_RESOURCE_*.
-var perContainer = []string{"COVEY_TASK", "COVEY_LINE", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_NODE_ADDR", "COVEY_TOKEN", "TMPDIR", "PWD"}
+var perContainer = []string{"COVEY_TASK", "COVEY_LINE", "COVEY_ATTEMPT", "COVEY_CPUS", "COVEY_MEMORY", "COVEY_NODE_ADDR", "COVEY_TOKEN", "TMPDIR", "PWD", model.VisibleGPUs, model.GPUOrder}
 
 func newJob(sent *wire.Job) *job {
 	variables := map[string]string{"PATH": defaultPath, "HOME": sent.Account.Home, "USER": sent.Account.Name, "LOGNAME": sent.Account.Name}
@@ -99,7 +99,7 @@ func (c *container) environment(workdir string) []string {
 		variable := strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(resource))
 		environment = append(environment, "COVEY_RESOURCE_"+variable+"="+strings.Join(names, ","))
 	}
-	return environment
+	return appendGPUs(environment, c.Devices)
 }
 
 // inFolder does not clean the path, which would change the meaning of ".." after a symbolic link.

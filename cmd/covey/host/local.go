@@ -17,6 +17,7 @@ import (
 	"github.com/covey-sched/covey/node"
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/node/client"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 const maxLocalNodes = 64
@@ -53,6 +54,9 @@ func startLocal(nodes int, options node.Options) (dataDir string, stop func(), e
 		config := node.Config{Options: options, Join: join, Temporary: true}
 		config.Options.Name, config.Options.Listen = fmt.Sprint("n", i+1), "127.0.0.1:0"
 		config.DataDir = filepath.Join(base, config.Options.Name)
+		if i > 0 { // or containers on two nodes would be given the same one
+			config.Options.Resources = map[string]string{model.GPU: node.NoGPUs}
+		}
 		children[i], _, failures[i] = spawn(config)
 	}
 	dataDir = filepath.Join(base, "n1")

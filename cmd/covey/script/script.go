@@ -5,10 +5,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/kballard/go-shellquote"
@@ -108,7 +106,7 @@ func (s *Script) scan(lines []string) {
 	}
 }
 
-var hereDocument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`) })
+var hereDocument = model.Pattern(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`)
 
 func (s *Script) readComment(line string, number int) {
 	end := strings.IndexFunc(line, func(r rune) bool { return r == '-' || unicode.IsSpace(r) })
