@@ -24,7 +24,7 @@ type chunk struct {
 	needs []string
 }
 
-func newChunk() *chunk { return &chunk{count: 1, cpus: 1, counted: map[string]float64{}} }
+func newChunk() *chunk { return &chunk{count: 1, cpus: 1, ranks: 1, counted: map[string]float64{}} }
 
 func (c *chunk) hasSizeOf(other *chunk) bool {
 	return c.cpus == other.cpus && c.ranks == other.ranks && c.memory == other.memory && maps.Equal(c.counted, other.counted)
@@ -55,7 +55,7 @@ func (s *shape) readChunks(list string) error {
 				return err
 			}
 		}
-		if c.ranks = max(c.ranks, 1); len(s.chunks) == model.MaxSlots {
+		if len(s.chunks) == model.MaxSlots {
 			return fmt.Errorf("it has more than %d parts", model.MaxSlots)
 		}
 		s.chunks = append(s.chunks, c)
@@ -72,6 +72,7 @@ func (s *shape) setInChunk(c *chunk, name, value string) (err error) {
 		c.cpus, err = number(value, 1, model.MaxGangSlots)
 	case "mpiprocs":
 		c.ranks, err = number(value, 0, model.MaxSlots)
+		c.ranks = max(c.ranks, 1)
 	case "ompthreads":
 		if _, err = number(value, 1, model.MaxGangSlots); len(s.chunks) == 0 {
 			s.threads = value

@@ -1,6 +1,7 @@
 package torque
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -72,14 +73,12 @@ func (r *request) readDirectives(s *script.Script, prefix string) error {
 }
 
 func (r *request) readDirective(l line) error {
-	words, err := script.Words(l.text)
-	if !l.hasOptions() && (err != nil || len(words) > 0) {
+	if !l.hasOptions() && l.text != "" && l.text[0] != '#' {
 		r.call.Sayf("line %d is skipped, as it does not begin with an option", l.number)
 		return nil
-	} else if err != nil {
-		return err
 	}
-	if err := refuseForeign(words); err != nil {
+	words, err := script.Words(l.text)
+	if err := cmp.Or(err, refuseForeign(words)); err != nil {
 		return err
 	}
 	given, strays, err := submitOptions().Getopt(words)

@@ -27,9 +27,9 @@ func alterOptions() (table kit.Table[request]) {
 			}}
 		case letter == "W":
 			option.About = "notes"
-		case strings.Contains("anStuv", letter):
+		case strings.ContainsAny(letter, "anStuv"):
 			option.Set, option.Refused = nil, "it is fixed when a job is submitted"
-		case !strings.Contains("AcejklLmMNopqr", letter):
+		case !strings.ContainsAny(letter, "AcejklLmMNopqr"):
 			continue
 		}
 		table = append(table, option)

@@ -111,12 +111,13 @@ func (r *request) submission(body *script.Script, name string) (*api.Submission,
 	if job.Workdir == "" {
 		job.Workdir, homeErr = d.from.inHome("", "a job without -d")
 	}
-	if r.interactive && job.Array != "" {
-		return nil, errors.New("an array cannot be interactive")
-	} else if r.interactive {
-		job.NoRequeue = true
-	} else {
+	switch {
+	case !r.interactive:
 		job.Output, job.Error, streamErr = d.streams(true)
+	case job.Array != "":
+		return nil, errors.New("an array cannot be interactive")
+	default:
+		job.NoRequeue = true
 	}
 	variablesErr := d.addVariables(&job)
 	job.Manner.Interpreter, shellErr = loginShell(&job, r.interpreter(body))

@@ -58,10 +58,10 @@ func (s *shape) readLayout() (err error) {
 	case "select":
 		s.spread, err = anywhere, s.readChunks(s.list[name])
 	case "procs":
-		s.spread, err = anywhere, s.readChunks("1")
+		s.spread, s.chunks = anywhere, []*chunk{newChunk()}
 		s.chunks[0].count, err = number(s.list[name], 1, model.MaxGangSlots)
 	default:
-		err = s.readChunks("1")
+		s.chunks = []*chunk{newChunk()}
 	}
 	return model.In("-l "+strings.Join(names, ""), err)
 }
@@ -108,8 +108,7 @@ func (s *shape) setInEach(c *chunk, name, value string) (err error) {
 		if name == "ppn" || name == "mpiprocs" {
 			s.spread = cmp.Or(s.spread, eachOnItsOwn)
 		}
-		err = s.setInChunk(c, name, value)
-		c.ranks = max(c.ranks, 1)
+		return s.setInChunk(c, name, value)
 	case "feature":
 		for property := range strings.SplitSeq(value, ":") {
 			err = cmp.Or(err, s.addProperty(c, property))
