@@ -120,6 +120,7 @@ func (r *request) submission(body *script.Script, name string) (*api.Submission,
 		job.NoRequeue = true
 	}
 	variablesErr := d.addVariables(&job)
+	job.Manner.Overwrite = !r.subjobs // which may share one file
 	job.Manner.Interpreter, shellErr = loginShell(&job, r.interpreter(body))
 	return &job, cmp.Or(commandErr, homeErr, streamErr, variablesErr, shellErr)
 }

@@ -62,10 +62,13 @@ func TestOutputFiles(t *testing.T) {
 	s.has("{x}_4.covey_t", "4.covey a.sh", "error")
 	s.prints("ls | grep -c -e o4 -e null || true", "0")
 
+	s.Write("again", "from an earlier job\n")
+	s.prints("qsub -z -W block=true -j oe -o again a.sh; grep -c earlier again; tail -1 again", "0\nerror")
+
 	own, err := user.Current()
 	testcluster.Check(t, err)
 	id := s.must("qsub -h -k o -o ignored -e host:there a.sh")
-	s.matches("qstat -f -1 "+id, `(?s)Error_Path = \S+:`+own.HomeDir+`/there\n.*Output_Path = \S+:`+own.HomeDir+`/a.sh.o5\n`)
+	s.matches("qstat -f -1 "+id, `(?s)Error_Path = \S+:`+own.HomeDir+`/there\n.*Output_Path = \S+:`+own.HomeDir+`/a.sh.o6\n`)
 }
 
 func TestRefusals(t *testing.T) {

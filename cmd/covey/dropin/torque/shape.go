@@ -132,10 +132,12 @@ func (s *shape) setMemory(name, value string) error {
 		return err
 	}
 	for _, c := range s.chunks {
+		share, soft := shareOf(size, s.slots()), s.slots() > 1 // as one node may well use more than its share
 		if name[0] == 'p' {
-			c.memory = max(c.memory, min(size, model.PiB/model.Bytes(c.cpus))*model.Bytes(c.cpus))
-		} else if share := shareOf(size, s.slots()); share > c.memory {
-			c.memory, s.softMemory = share, s.slots() > 1 // as one node may well use more than its share
+			share, soft = min(size, model.PiB/model.Bytes(c.cpus))*model.Bytes(c.cpus), false
+		}
+		if share > c.memory {
+			c.memory, s.softMemory = share, soft
 		}
 	}
 	return err
