@@ -73,8 +73,8 @@ func (r *request) readDirectives(s *script.Script, prefix string) error {
 }
 
 func (r *request) readDirective(l line) error {
-	if !l.hasOptions() && l.text != "" && l.text[0] != '#' {
-		r.call.Sayf("line %d is skipped, as it does not begin with an option", l.number)
+	if !l.hasOptions() && l.text != "" && l.text[0] != '#' && !strings.Contains(l.text, " -") { // prose, whose quotes need not match
+		r.call.Sayf("line %d is skipped, as it has no option", l.number)
 		return nil
 	}
 	words, err := script.Words(l.text)
