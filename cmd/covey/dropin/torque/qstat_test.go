@@ -85,6 +85,7 @@ func TestChanges(t *testing.T) {
 
 	s.fails("qdel 99 '2[1].covey' && exit 0; qdel -t 3 '2[]' 98", 153, "Unknown Job Id Error 99.covey")
 	s.awaitState("2[1]", "C")
+	s.awaitState("2[3]", "C")
 	s.prints("qselect -s R; qselect -s C | xargs", "2[2].covey\n1.covey 2[1].covey 2[3].covey")
 	s.must("qdel all")
 	s.Eventually("all jobs to end", func() bool { return s.must("qstat -c") == "" })
