@@ -42,6 +42,9 @@ func (l *Leader) widen(start *wire.Start, job *model.Job, carrier *model.Contain
 	for i := range start.Gang.Hosts {
 		start.Gang.Hosts[i].Slots *= max(job.Spec.Gang.Ranks, 1)
 	}
+	if gang := job.Spec.Gang; gang.MasterRanks > 0 {
+		start.Gang.Hosts[0].Slots += (gang.MasterRanks - max(gang.Ranks, 1)) * gang.MasterSlots()
+	}
 }
 
 // orderOpen lets the command of a container's gang start, if all of its nodes are ready.

@@ -180,6 +180,7 @@ func describeParallel(field func(string, any), job *api.Job) {
 	field("Master's CPUs", *cmp.Or(terms.MasterCPUs, new(0.0)))
 	field("Master's memory", terms.MasterMemory)
 	field("Master requires", terms.MasterRequire)
+	field("Others require", terms.OthersRequire)
 	field("Master alone", terms.MasterAlone)
 	field("Slots by node", strings.Join(shares, ","))
 }
