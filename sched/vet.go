@@ -19,7 +19,8 @@ func (s *Scheduler) vet(job *model.Job) error {
 		model.In("require", s.checkRule(ruleKey{text: spec.Require}, spec.WaitForNodes)),
 		model.In("rank", s.checkRule(ruleKey{text: spec.Rank, score: true}, spec.WaitForNodes)))
 	if spec.Gang != nil {
-		err = cmp.Or(err, s.vetGang(job), model.In("master-require", s.checkRule(ruleKey{text: job.Asks[0].Require}, spec.WaitForNodes)))
+		err = cmp.Or(err, s.vetGang(job), model.In("master-require", s.checkRule(ruleKey{text: job.Asks[0].Require}, spec.WaitForNodes)),
+			model.In("others-require", s.checkRule(ruleKey{text: job.Asks[model.SlotAsk].Require}, spec.WaitForNodes)))
 	}
 	if divide(job.Asks, s.policy); err != nil || spec.WaitForNodes {
 		return err

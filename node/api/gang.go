@@ -25,6 +25,9 @@ type Parallel struct {
 	MasterMemory  string   `json:"master_memory,omitempty"`
 	MasterRequire string   `json:"master_require,omitempty"`
 	MasterAlone   bool     `json:"master_alone,omitempty"`
+	// MasterRanks replaces Ranks for the master, and OthersRequire must hold of the nodes of all slots but that.
+	MasterRanks   int64  `json:"master_ranks,omitempty"`
+	OthersRequire string `json:"others_require,omitempty"`
 }
 
 // Share is the slots that a parallel job has on a node.
@@ -41,6 +44,7 @@ func ParallelOf(job *model.Job) (p Parallel) {
 	}
 	master, slot := &job.Asks[0], job.EachAsk()
 	p = Parallel{Ranks: gang.Ranks, Slots: gang.Slots(), Spread: gang.Spread.String(), PE: gang.Environment, MasterRequire: master.Require, MasterAlone: gang.MasterAlone}
+	p.MasterRanks, p.OthersRequire = gang.MasterRanks, slot.Require
 	if master.Shape.CPU != slot.Shape.CPU {
 		p.MasterCPUs = new(master.Shape.CPU.Float())
 	}
@@ -60,7 +64,7 @@ func (s *Submission) makeGang(job *model.Job) error {
 	case s.App:
 		return model.Errorf(model.Invalid, "--app and --slots exclude each other")
 	}
-	gang := &model.Gang{Ranks: s.Ranks, MasterAlone: s.MasterAlone, Environment: strings.ToLower(s.PE)}
+	gang := &model.Gang{Ranks: s.Ranks, MasterRanks: s.MasterRanks, MasterAlone: s.MasterAlone, Environment: strings.ToLower(s.PE)}
 	least, most, isRange := strings.Cut(s.Slots, "-")
 	if !isRange {
 		most = least
@@ -70,17 +74,17 @@ func (s *Submission) makeGang(job *model.Job) error {
 	if gang.Min < 1 || gang.Max < gang.Min || gang.Max > model.MaxGangSlots {
 		return model.Errorf(model.Invalid, "slots is a number from 1 to %d or a range such as 4-16, not %.40q", model.MaxGangSlots, s.Slots)
 	}
-	if s.Ranks < 0 || s.Ranks > model.MaxSlots || s.Ranks*gang.Max > model.MaxGangSlots {
+	if min(s.Ranks, s.MasterRanks) < 0 || max(s.Ranks, s.MasterRanks) > model.MaxSlots || s.Ranks*gang.Max > model.MaxGangSlots {
 		return model.Errorf(model.Invalid, "a slot may stand for up to %d ranks, and all for %d", model.MaxSlots, model.MaxGangSlots)
 	}
 	master, slot := job.Asks[0], job.Asks[0]
 	var spreadErr, shapeErr error
 	gang.Spread, spreadErr = model.ParseSpread(s.Spread)
 	master.Shape, shapeErr = (&Submission{CPUs: cmp.Or(s.MasterCPUs, s.CPUs), Memory: cmp.Or(s.MasterMemory, s.Memory), Resources: s.Resources}).shape()
-	master.Require, slot.Pending = strings.TrimSpace(s.MasterRequire), nil
+	master.Require, slot.Require, slot.Pending = strings.TrimSpace(s.MasterRequire), strings.TrimSpace(s.OthersRequire), nil
 	job.Spec.Gang, job.Asks = gang, []model.Ask{master, slot}
 	return cmp.Or(model.In("spread", spreadErr), model.In("the master", shapeErr), checkString("the master's requirement", s.MasterRequire, model.MaxExpression),
-		model.CheckText("the parallel environment", s.PE))
+		checkString("the other slots' requirement", s.OthersRequire, model.MaxExpression), model.CheckText("the parallel environment", s.PE))
 }
 
 // Environment is the settings of one parallel environment.

@@ -31,7 +31,7 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 	view.Require, view.Rank, view.PreferNodes, view.PreferRacks, view.Mounts = "", "", nil, nil, nil
 	view.Layout, view.Order, view.Inputs = nil, api.Order{}, nil
 	if view.Parallel != nil {
-		view.Parallel.MasterRequire = ""
+		view.Parallel.MasterRequire, view.Parallel.OthersRequire = "", ""
 	}
 	if len(job.Spec.Array) > ranges {
 		view.Array = spec.Array.String() + ",..."
