@@ -121,7 +121,7 @@ func filterOptions[T any](of func(*T) *filter) kit.Table[T] {
 	}
 }
 
-func (f *filter) isSet() bool {
+func (f *filter) isFiltered() bool {
 	return len(f.queues)+len(f.environments)+len(f.users)+len(f.resources)+len(f.states) > 0
 }
 

@@ -61,7 +61,8 @@ func (r *request) tags() map[string]string {
 func requestOf(job *api.Job) request {
 	r, tags := newRequest(), job.Tags
 	r.name, r.priority, r.rerun, r.account, r.project = job.Name, int(job.Priority), !job.NoRequeue, tags[tagAccount], tags[tagProject]
-	r.hard, r.soft = wishes{pairsOf(tags[tagHard]), splitList(tags[tagHardQueues])}, wishes{pairsOf(tags[tagSoft]), splitList(tags[tagSoftQueues])}
+	r.hard = wishes{resources: pairsOf(tags[tagHard]), queues: splitList(tags[tagHardQueues]), inherited: true}
+	r.soft = wishes{resources: pairsOf(tags[tagSoft]), queues: splitList(tags[tagSoftQueues]), inherited: true}
 	r.environment, r.slots, r.context, r.after = tags[tagEnvironment], tags[tagSlots], pairsOf(tags[tagContext]), splitList(tags[tagAfter])
 	r.output, r.errors, r.merge, r.shell, r.notify = tags[tagOutput], tags[tagErrors], tags[tagMerge] != "", tags[tagShell], tags[tagNotify] != ""
 	if tags[tagCwd] != "" {

@@ -41,6 +41,16 @@ type request struct {
 type wishes struct {
 	resources pairs
 	queues    []string
+	// inherited says that the queues are from an earlier source, so that -q replaces them.
+	inherited bool
+}
+
+func (r *request) addQueues(words []string) {
+	w := r.wishes()
+	if w.inherited {
+		w.queues, w.inherited = nil, false
+	}
+	w.queues = append(w.queues, splitList(words[0])...)
 }
 
 func (r *request) wishes() *wishes {
@@ -144,7 +154,7 @@ var submitOptions = sync.OnceValue(func() kit.Table[request] {
 		{Name: "-P", Values: "PROJECT", About: "the project, which stands for a queue", Set: text(func(r *request) *string { return &r.project })},
 		{Name: "-pe", Values: "NAME SLOTS", About: "a parallel environment, and a number or range of slots", Set: (*request).setEnvironment},
 		{Name: "-pty", Values: "y|n", About: "give the job of qrsh a terminal", Set: yes(func(r *request) *bool { r.pty = new(bool); return r.pty })},
-		{Name: "-q", Values: "QUEUE[@HOST],...", About: "where the job may run", Set: list(func(r *request) *[]string { return &r.wishes().queues })},
+		{Name: "-q", Values: "QUEUE[@HOST],...", About: "where the job may run", Set: does((*request).addQueues)},
 		{Name: "-r", Values: "y|n", About: "run again if the node is lost", Set: yes(func(r *request) *bool { return &r.rerun })},
 		{Name: "-R", Values: "y|n", About: "accepted: covey reserves room for large jobs by itself", Set: yes(func(*request) *bool { return new(bool) })},
 		{Name: "-S", Values: "SHELL", About: "what runs the script, in place of /bin/sh", Set: text(func(r *request) *string { return &r.shell })},

@@ -112,13 +112,10 @@ func alter(call *kit.Call, out *bufio.Writer, which chosen, given *request, opti
 	return err
 }
 
-// makeWayFor has a list that qalter is given replace the old one, where qsub would add to it.
+// makeWayFor has the resources that qalter is given replace the old ones, where qsub would add to them.
 func (w *wishes) makeWayFor(given wishes) {
 	if given.resources != nil {
 		w.resources = nil
-	}
-	if given.queues != nil {
-		w.queues = nil
 	}
 }
 

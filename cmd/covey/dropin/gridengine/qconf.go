@@ -58,7 +58,7 @@ func siteOptions() kit.Table[site] {
 func qconf(call *kit.Call) error {
 	table := siteOptions()
 	for _, arg := range call.Args {
-		if len(arg) > 1 && arg[0] == '-' && strings.Contains("aAcdDkmMprRt", arg[1:2]) {
+		if len(arg) > 1 && arg[0] == '-' && strings.ContainsAny(arg[1:2], "aAcdDkmMprRt") {
 			return fmt.Errorf("%.40s is not supported: qconf only shows; `covey config` prints the settings, and `covey apply FILE` changes them", arg)
 		}
 	}

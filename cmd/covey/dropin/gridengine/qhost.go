@@ -75,7 +75,7 @@ func (s *survey) find(call *kit.Call) (hosts []host, err error) {
 		}
 	}
 	if s.rows = map[string][]row{}; s.jobs || s.users != nil {
-		jobs, err := activity(call, append(s.users, "*")[:max(1, len(s.users))])
+		jobs, err := activity(call, splitList(cmp.Or(strings.Join(s.users, ","), "*")))
 		started, _ := rowsOf(jobs, running, false)
 		for _, r := range byNode(started, true) {
 			s.rows[r.node] = append(s.rows[r.node], r)

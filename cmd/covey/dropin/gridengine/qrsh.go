@@ -106,11 +106,12 @@ func runInJob(call *kit.Call, o origin, options []kit.Given[request], words []st
 		}
 	}
 	ends, err := launch.Run()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if len(ends) == 0 {
+	case len(ends) == 0:
 		return fmt.Errorf("%s did not say how the command has ended", hosts[at].Name)
-	} else if ends[0].Failure != nil {
+	case ends[0].Failure != nil:
 		return kit.Fail(max(ends[0].Code, 1), "qrsh: %v", ends[0].Failure)
 	}
 	return kit.Fail(ends[0].Code, "")

@@ -64,7 +64,7 @@ func qstat(call *kit.Call) error {
 			return l.writeDetails(call, out)
 		}
 		var instances []instance
-		if l.full || l.summary || l.filter.isSet() {
+		if l.full || l.summary || l.isFiltered() {
 			if instances, err = l.instances(call); err != nil {
 				return err
 			}
@@ -73,13 +73,14 @@ func qstat(call *kit.Call) error {
 			return l.writeSummary(call, out, instances)
 		}
 		started, waiting, err := l.rows(call, instances)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if l.xml {
+		case l.xml:
 			l.writeXML(out, instances, started, waiting)
-		} else if l.full {
+		case l.full:
 			l.writeFull(out, instances, started, waiting)
-		} else if len(started)+len(waiting) > 0 {
+		case len(started)+len(waiting) > 0:
 			table := &columns{out: out, queueWidth: 30, roles: l.eachSlot}
 			table.header()
 			l.writeRows(table, started)
@@ -103,7 +104,7 @@ func (l *listing) rows(call *kit.Call, instances []instance) (started, waiting [
 			return nil, nil, err
 		}
 	}
-	if l.filter.isSet() {
+	if l.isFiltered() {
 		selected := map[string]bool{}
 		for _, each := range instances {
 			selected[each.name()], selected[each.queue] = true, true

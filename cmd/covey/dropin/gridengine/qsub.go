@@ -33,7 +33,8 @@ func qsub(call *kit.Call) error {
 	if err != nil {
 		return rejected(err)
 	}
-	interrupts := r.catchInterrupts()
+	interrupted, stop := r.catchInterrupts(call.Context)
+	defer stop()
 	id, err := r.submit(call, job)
 	if err != nil {
 		return rejected(err)
@@ -47,7 +48,7 @@ func qsub(call *kit.Call) error {
 	} else {
 		fmt.Printf("Your %s %s (\"%s\") has been submitted\n", kind, number, job.Name)
 	}
-	return r.await(call, id, interrupts)
+	return r.await(interrupted, call, id)
 }
 
 // rejected has the words that clients look for.
@@ -60,10 +61,10 @@ func readRequest(call *kit.Call, o origin, own line, operands []string) (r reque
 		return r, nil, nil, err
 	}
 	r, command = newRequest(), operands
-	if err := r.apply(call, append(slices.Clip(defaults), own)); err != nil { // which say whether there is a script, and what marks its lines
+	if err := r.apply(call, slices.Concat(defaults, []source{{own}})...); err != nil { // which say whether there is a script, and what marks its lines
 		return r, nil, nil, err
 	}
-	warnOfRepeats([]line{own})
+	warnOfRepeats(source{own})
 	if r.binary {
 		if len(command) == 0 || strings.TrimSpace(command[0]) == "" {
 			return r, nil, nil, kit.Fail(codeUnknownOption, "qsub: -b y needs a command")
@@ -90,8 +91,10 @@ func readRequest(call *kit.Call, o origin, own line, operands []string) (r reque
 	}
 	warnOfRepeats(directives)
 	r = newRequest()
-	err = r.apply(call, slices.Concat(defaults, directives, []line{own}))
-	r.name = cmp.Or(r.name, path.Base(command[0]))
+	err = r.apply(call, slices.Concat(defaults, []source{directives, {own}})...)
+	if r.name = cmp.Or(r.name, path.Base(command[0])); r.binary && file != kit.Stdin { // by a line of its own
+		return r, command, nil, err
+	}
 	return r, command, read.Text, err
 }
 

@@ -39,11 +39,12 @@ func runsOf(call *kit.Call, job *api.Job) (runs []*run, err error) {
 	} else if len(job.Nodes) > 0 {
 		tasks[0].Node = job.Nodes[0]
 	}
-	if job.Array != "" && job.Tasks.Ended() > 0 {
+	switch {
+	case job.Array != "" && job.Tasks.Ended() > 0:
 		tasks, err = call.Client.Tasks(call.Context, api.Target{Job: job.ID}, false)
-	} else if job.Array != "" {
+	case job.Array != "":
 		return nil, nil
-	} else if job.State == model.Pending && !job.Started.IsZero() {
+	case job.State == model.Pending && !job.Started.IsZero():
 		if active, err := call.Client.Activity(call.Context, api.ActivityQuery{Job: job.ID}); len(active) == 1 && active[0].Parked != "" {
 			return []*run{{tasks[0], job}}, err
 		}

@@ -35,7 +35,7 @@ const schedulerKeys = `algorithm=default schedule_interval=0:0:1 maxujobs=0 queu
 func (s *site) showScheduler([]string) {
 	halfLife, _ := model.ParseDuration(*s.settings.HalfLife) // it is zero if it is off
 	method := "load"
-	if len(*s.settings.NodeOrder) > 0 {
+	if *s.settings.Placement == "node-order" {
 		method = "seqno"
 	}
 	s.show(34, schedulerKeys, map[string]string{

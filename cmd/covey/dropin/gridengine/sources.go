@@ -28,6 +28,9 @@ type line struct {
 	options []kit.Given[request]
 }
 
+// source is the lines of one file, or the command line.
+type source = []line
+
 func (l line) fail(call *kit.Call, code int, err error) error {
 	return kit.Fail(code, "%s: %s%v", call.Command, l.where, err)
 }
@@ -107,8 +110,8 @@ func readFile(call *kit.Call, path string) ([]line, error) {
 	return readLines(call, path, strings.TrimPrefix(string(text), "\uFEFF"), "", 1)
 }
 
-// readDefaults returns the lines of the cell's file, the user's and the current folder's, in that order.
-func readDefaults(call *kit.Call, home string) (lines []line, err error) {
+// readDefaults returns the cell's file, the user's and the current folder's, in that order.
+func readDefaults(call *kit.Call, home string) (files []source, err error) {
 	here, _ := os.Getwd() // without one, it has no file
 	paths := []string{filepath.Join(sgeRoot(), sgeCell(), "common", "sge_request"), filepath.Join(home, ".sge_request"), filepath.Join(here, ".sge_request")}
 	for _, path := range slices.Compact(paths) {
@@ -116,9 +119,9 @@ func readDefaults(call *kit.Call, home string) (lines []line, err error) {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			return nil, err
 		}
-		lines = append(lines, more...)
+		files = append(files, more)
 	}
-	return lines, nil
+	return files, nil
 }
 
 func sgeCell() string { return cmp.Or(os.Getenv("SGE_CELL"), "default") }
@@ -154,21 +157,27 @@ func withFiles(call *kit.Call, lines []line, depth int) (all []line, err error) 
 	return all, nil
 }
 
-// apply has the lines take effect in turn.
-func (r *request) apply(call *kit.Call, lines []line) error {
-	lines, err := withFiles(call, lines, 0)
-	for _, each := range lines {
-		wanted := slices.DeleteFunc(slices.Clone(each.options), func(o kit.Given[request]) bool { return o.Name == "-m" && o.Words[0] == "n" })
-		r.softly = false
-		if err := kit.Apply(call, r, wanted); err != nil {
-			return each.fail(call, codeBadValue, err)
+// apply has the sources take effect in turn.
+func (r *request) apply(call *kit.Call, sources ...source) error {
+	for _, lines := range sources {
+		lines, err := withFiles(call, lines, 0)
+		if err != nil {
+			return err
+		}
+		r.hard.inherited, r.soft.inherited = true, true
+		for _, each := range lines {
+			wanted := slices.DeleteFunc(slices.Clone(each.options), func(o kit.Given[request]) bool { return o.Name == "-m" && o.Words[0] == "n" })
+			r.softly = false
+			if err := kit.Apply(call, r, wanted); err != nil {
+				return each.fail(call, codeBadValue, err)
+			}
 		}
 	}
-	return err
+	return nil
 }
 
-// warnOfRepeats is for lines of one source. That a later source overrides an earlier one is what it is for.
-func warnOfRepeats(lines []line) {
+// warnOfRepeats looks within one source, since a later one is meant to override.
+func warnOfRepeats(lines source) {
 	seen := map[string]bool{}
 	for _, each := range lines {
 		for _, option := range each.options {

@@ -28,16 +28,15 @@ var (
 )
 
 // catchInterrupts comes before the submission, so that one which comes with it leaves no job behind.
-func (r *request) catchInterrupts() context.Context {
+func (r *request) catchInterrupts(ctx context.Context) (context.Context, context.CancelFunc) {
 	if !r.sync && !r.now {
-		return nil
+		return ctx, func() {}
 	}
-	ctx, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM) // until the command ends
-	return ctx
+	return signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 }
 
 // await does what -now and -sync ask for.
-func (r *request) await(call *kit.Call, id model.JobID, interrupted context.Context) (err error) { //nolint:revive // it is nil unless there is a wait
+func (r *request) await(interrupted context.Context, call *kit.Call, id model.JobID) (err error) {
 	if r.now {
 		err = r.awaitStart(interrupted, call, id)
 	}
