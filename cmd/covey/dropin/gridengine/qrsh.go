@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/cmd/covey/dropin/kit"
 	"github.com/covey-sched/covey/cmd/covey/gang"
@@ -45,7 +47,7 @@ func qrsh(call *kit.Call) error {
 	}
 	interactive := len(words) == 0
 	if interactive {
-		words = []string{o.Shell, "-l"}
+		words = []string{"exec", shellquote.Join(o.Shell)} // after the profile has been read
 	}
 	r, command, script, err := readRequest(call, o, line{options: options}, words)
 	if err != nil {
@@ -53,8 +55,8 @@ func qrsh(call *kit.Call) error {
 	} else if r.now {
 		return errors.New("-now y is not supported: qrsh waits until there is room, or until it is interrupted")
 	}
-	if r.shell = cmp.Or(r.shell, o.Shell); interactive {
-		r.noShell, r.name = true, map[bool]string{true: "QRLOGIN", false: r.name}[r.name == nameOf(o.Shell)]
+	if r.shell = cmp.Or(r.shell, o.Shell); interactive && r.name == words[0] {
+		r.name = "QRLOGIN"
 	}
 	if r.merge && r.output == "" {
 		os.Stderr = os.Stdout
