@@ -1,4 +1,4 @@
-//go:build outside
+//go:build linux && outside
 
 package gridengine
 
