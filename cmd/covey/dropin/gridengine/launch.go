@@ -177,6 +177,8 @@ func (r *request) start(job *api.Submission, ulimits []string) error {
 		var interpreter []string
 		if len(shell) > 1 {
 			interpreter = shell
+		} else if r.shell == "" {
+			interpreter = neededInterpreter(job.Script)
 		}
 		shell = kit.LoginShell(shell[0], interpreter, links)
 	}
