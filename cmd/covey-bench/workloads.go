@@ -32,11 +32,14 @@ type workload struct {
 
 func workloads() []*workload {
 	everyone := append([]string{covey}, batchPeers...)
+	haveQsub := []string{covey, "gridengine"}
 	const megabytesPerMiB = 1.048576
 	return []*workload{
 		{name: "array", title: "Array of 1,000 /bin/true", unit: "tasks/s", size: 1000, subjects: append([]string{xargs}, everyone...), beatPeer: 10, shareOfFloor: 0.4},
 		{name: "singles", title: "200 separate submissions, until all end", unit: "jobs/s", size: 200, subjects: everyone, beatPeer: 2},
 		{name: "latency", title: "One /bin/true, submitted and awaited", unit: "ms", size: 20, subjects: everyone, beatPeer: 3},
+		{name: "qsubs", title: "200 calls of qsub with a script, until all end", unit: "jobs/s", size: 200, subjects: haveQsub, beatPeer: 10},
+		{name: "qstats", title: "qstat with 10,000 jobs queued", unit: "ms", size: 10_000, subjects: haveQsub, beatPeer: 2},
 		{name: "failover", title: "kill -9 of the leader to the next accepted job", unit: "ms", size: 5, subjects: []string{covey, "nomad"}, beatPeer: 4},
 		{name: "silent", title: "SIGSTOP of the leader to the next accepted job", unit: "ms", size: 5, subjects: []string{covey}},
 		{name: "gang", title: "64 slots, from submission until each has run /bin/true", unit: "ms", size: 20, subjects: []string{xargs, covey, "slurm"}, beatPeer: 2},
