@@ -32,6 +32,7 @@ type wish struct {
 	shape       model.Resources
 	size        amounts
 	preemptible bool
+	image       bool
 	role        role
 	// user is set for masters, whose share is bounded under a user's limit too.
 	user *account
@@ -91,6 +92,9 @@ func (s *Scheduler) classOf(record *model.Job, ask *model.Ask) *class {
 		}
 	}
 	key = w.confines.appendKey(append(strconv.AppendBool(key, w.preemptible), '0'+byte(w.role)))
+	if w.image = record.Spec.Image != nil; w.image {
+		key = append(key, 'i')
+	}
 	if w.role == master {
 		w.user = s.userIn(s.queueOf(record), record.Owner.Name)
 		key = strconv.AppendQuote(append(key, w.user.parent.name...), w.user.name)

@@ -85,6 +85,9 @@ func (s *Server) submit(r *request) error {
 		return err
 	}
 	draft, err := submission.Draft()
+	if err == nil {
+		err = s.pinImage(r, &submission, draft.Job.Spec.Image)
+	}
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func viewJobBriefly(l *ledger.Ledger, job *model.Job) api.Job {
 	spec := job.Spec
 	spec.Command, spec.Array = spec.BriefCommand(), spec.Array[:min(len(spec.Array), ranges)]
 	view := viewJobWith(l, job, &spec)
-	view.Require, view.Rank, view.PreferNodes, view.PreferRacks = "", "", nil, nil
+	view.Require, view.Rank, view.PreferNodes, view.PreferRacks, view.Mounts = "", "", nil, nil, nil
 	view.Layout, view.Order, view.Inputs = nil, api.Order{}, nil
 	if view.Parallel != nil {
 		view.Parallel.MasterRequire = ""
@@ -51,6 +51,7 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 		CPUs: ask.Shape.CPU.Float(), Memory: ask.Shape.Memory, Resources: ask.Resources(),
 		TimeLimit: spec.TimeLimit.Seconds(), Priority: spec.Priority, NoRequeue: spec.NoRequeue,
 		Preemptible: spec.Preemptible, Restart: api.RestartOf(spec), Require: spec.Require, Rank: spec.Rank, PreferNodes: ask.PreferNodes, PreferRacks: ask.PreferRacks,
+		ImageView: api.ImageOf(spec.Image),
 		Submitted: job.Submitted.Std(), Started: job.Started.Std(), Ended: job.Ended.Std(),
 		Nodes: []string{}, Requeues: job.Requeues, Preemptions: job.Preemptions,
 		CPUTime: job.Usage.CPUTime.Seconds(), PeakMemory: job.Usage.PeakMemory,
@@ -69,6 +70,9 @@ func viewJobWith(l *ledger.Ledger, job *model.Job, spec *model.Spec) api.Job {
 	}
 	if job.Pulled != nil {
 		view.Source, view.SourceID = job.Pulled.Source, job.Pulled.Name()
+	}
+	if view.Command == nil { // an image's own runs
+		view.Command = []string{}
 	}
 	if job.AtOnce > 0 {
 		view.Array += fmt.Sprint("%", job.AtOnce)
