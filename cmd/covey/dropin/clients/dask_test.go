@@ -4,7 +4,7 @@ package clients
 
 import (
 	"flag"
-	"strings"
+	"fmt"
 	"testing"
 )
 
@@ -12,13 +12,14 @@ var daskPython = flag.String("dask-python", "", "a Python that has dask-jobqueue
 
 func TestDaskJobqueue(t *testing.T) {
 	t.Parallel()
-	for _, class := range []string{"SGECluster", "PBSCluster"} {
+	const sum = 999_999 * 1_000_000 * 1_999_999 / 6
+	for class, waiting := range map[string]string{"SGECluster": "qw", "PBSCluster": "q"} {
 		t.Run(class, func(t *testing.T) {
 			s := newSite(t, *daskPython)
-			said := strings.Split(s.run(0, "", *daskPython, "scale.py", class), "\n")
-			s.expect("what Dask said", strings.Join(said, "; "), "3 workers on n1 n2 n3: 333332833333500000; 1 worker: 333332833333500000")
-			s.expect("the jobs", len(s.states()) > 0, "true")
-			t.Log(s.states())
+			s.expect("what Dask said", s.run(0, "", *daskPython, "scale.py", class), fmt.Sprintf("jobs %s r r r on n1 n2 n3: %d\n1 worker: %[2]d", waiting, sum))
+			states := s.states() // a worker may end by itself before its qdel
+			s.expect(fmt.Sprint("the jobs that ended well, of ", states), states["cancelled"]+states["succeeded"], "4")
+			s.expect("whether a job was deleted", states["cancelled"] > 0, "true")
 			s.expect("processes left", s.Tasks(), "[]")
 		})
 	}

@@ -27,9 +27,11 @@ def compute(client: Client) -> tuple[list[str], int]:
     return sorted(nodes), sum(sums)
 
 
-def running_jobs() -> int:
+def jobs() -> str:
+    """Returns the states that qstat gives for unfinished jobs, in small letters."""
     listing = subprocess.check_output(["qstat"], text=True)
-    return sum("r" in line.lower().split() for line in listing.splitlines())
+    states = (line.split()[4].lower() for line in listing.splitlines() if "dask-work" in line)
+    return " ".join(sorted(state for state in states if state != "c"))
 
 
 kind = sys.argv[1]
@@ -39,13 +41,14 @@ with (
     ) as cluster,
     Client(cluster) as client,
 ):
-    cluster.scale(jobs=3)
+    # The fourth job finds no room, so only qdel can end it.
+    cluster.scale(jobs=4)
     client.wait_for_workers(3, timeout=90)
     nodes, total = compute(client)
-    print(running_jobs(), "workers on", " ".join(nodes) + ":", total)
+    print(f"jobs {jobs()} on {' '.join(nodes)}: {total}")
 
     cluster.scale(jobs=1)
-    while running_jobs() > 1 or len(client.nthreads()) > 1:
+    while jobs() != "r" or len(client.nthreads()) != 1:
         time.sleep(0.1)
     nodes, total = compute(client)
-    print(len(nodes), "worker:", total)
+    print(f"{len(nodes)} worker: {total}")
