@@ -120,7 +120,7 @@ func (c *container) briefEntry(program string, argv []string, plain *syscall.Pro
 		brief.set("PWD", c.image.startIn)
 		brief.set("COVEY_WORKDIR", plain.Dir)
 	}
-	if len(c.Devices["gpu"]) > 0 {
+	if len(c.Devices[model.GPU]) > 0 {
 		brief.Bundle.Drivers = oci.FindDrivers()
 		for _, name := range []string{"PATH", "LD_LIBRARY_PATH"} { // last, so that an image's newer compatibility driver is found first
 			brief.set(name, strings.TrimPrefix(brief.get(name)+":"+oci.DriverFolder, ":"))

@@ -3,14 +3,13 @@ package kit
 import (
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/kballard/go-shellquote"
 
 	"github.com/covey-sched/covey/node/api"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 var bourneShells = []string{"sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"}
@@ -32,7 +31,7 @@ func LoginShell(shell string, interpreter []string, dirs ...string) []string {
 	return []string{shell, "-l", "-c", "export PATH=" + shellquote.Join(first) + `:"$PATH"; ` + run}
 }
 
-var variable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$(\w+|\{\w+\})`) })
+var variable = model.Pattern(`\$(\w+|\{\w+\})`)
 
 // Pattern turns a path with variables such as $JOB_ID or ${USER} into one for api.Submission.Output. fields has each variable's
 // replacement, such as {job} or an api.Literal. Other variables stay as they are written.
