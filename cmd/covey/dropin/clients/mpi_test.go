@@ -28,8 +28,10 @@ func TestMPI(t *testing.T) {
 		{"#PBS -j oe -l nodes=2:ppn=2", slotsOfTorque, "", 2},
 		{"#PBS -j oe -l nodes=2:ppn=2", slotsOfTorque, "-machinefile $PBS_NODEFILE", 2},
 		{"#PBS -j oe -l nodes=2:ppn=2", slotsOfTorque, "-np $PBS_NP -machinefile $PBS_NODEFILE", 2},
-		// Open MPI gives a host that a machine file names once all its cores.
+		// Left to itself, Open MPI gives all its cores to a node that the file names once.
 		{"#PBS -j oe -l nodes=3:ppn=1", slotsOfTorque, "-machinefile $PBS_NODEFILE", 3},
+		{"#PBS -j oe -l nodes=3:ppn=1", slotsOfTorque, "-np $PBS_NP -machinefile $PBS_NODEFILE", 3},
+		{"#$ -cwd -j y -pe mpi 5", slotsOfGridEngine, "-np $NSLOTS -machinefile slots", 3},
 		{"#PBS -j oe -l select=2:ncpus=2:mpiprocs=2", slotsOfTorque, "", 2},
 	}
 	for _, mpi := range []string{"openmpi", "mpich"} {

@@ -28,10 +28,9 @@ def compute(client: Client) -> tuple[list[str], int]:
 
 
 def jobs() -> str:
-    """Returns the states that qstat gives for unfinished jobs, in small letters."""
+    """Returns the states that qstat gives in the cluster's default dialect, which is Grid Engine's."""
     listing = subprocess.check_output(["qstat"], text=True)
-    states = (line.split()[4].lower() for line in listing.splitlines() if "dask-work" in line)
-    return " ".join(sorted(state for state in states if state != "c"))
+    return " ".join(sorted(line.split()[4] for line in listing.splitlines()[2:]))
 
 
 kind = sys.argv[1]
