@@ -25,6 +25,9 @@ func (l Launch) Run() (all []Ended, err error) {
 		o.Environment = slices.DeleteFunc(o.Environment, func(entry string) bool { return !strings.HasPrefix(entry, "COVEY_") })
 	}
 	o.Environment, o.Dir = append(o.Environment, l.Environment...), cmp.Or(l.Dir, o.Dir)
+	for _, copies := range l.Copies { // without a size they would get no rank, and their lines would be mixed
+		o.Size += copies.Count
+	}
 	calls := make([]*call, len(l.Copies))
 	for i, copies := range l.Copies {
 		if o.First, o.Count = copies.First, copies.Count; l.Input {

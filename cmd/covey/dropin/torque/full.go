@@ -148,10 +148,13 @@ func (e entry) hosts() (hosts []string) {
 	case e.job.Parallel == nil && !e.activity.Array && len(e.job.Nodes) == 1:
 		return slices.Clone(e.job.Nodes)
 	}
-	for _, share := range layout {
-		for range share.Slots * max(cmp.Or(e.job.Parallel, &api.Parallel{}).Ranks, 1) {
-			hosts = append(hosts, share.Node)
+	terms := cmp.Or(e.job.Parallel, &api.Parallel{})
+	for i, share := range layout {
+		lines := share.Slots * max(terms.Ranks, 1)
+		if i == 0 && lines > 0 && terms.MasterRanks > 0 {
+			lines += terms.MasterRanks - max(terms.Ranks, 1)
 		}
+		hosts = append(hosts, slices.Repeat([]string{share.Node}, int(lines))...)
 	}
 	return hosts
 }

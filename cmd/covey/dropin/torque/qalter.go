@@ -27,9 +27,9 @@ func alterOptions() (table kit.Table[request]) {
 			}}
 		case letter == "W":
 			option.About = "notes"
-		case strings.Contains("anStuv", letter):
+		case strings.ContainsAny(letter, "anStuv"):
 			option.Set, option.Refused = nil, "it is fixed when a job is submitted"
-		case !strings.Contains("AcejklLmMNopqr", letter):
+		case !strings.ContainsAny(letter, "AcejklLmMNopqr"):
 			continue
 		}
 		table = append(table, option)
@@ -155,7 +155,7 @@ func (a alteration) changeResources(job *api.Job, changes *api.Changes) error {
 	maps.Copy(changes.Resources, now.Resources)
 	was.Slots, was.MasterMemory, was.MasterRequire = now.Slots, now.MasterMemory, now.MasterRequire
 	if !reflect.DeepEqual(was.Parallel, now.Parallel) || cmp.Or(was.Manner, &api.Manner{}).CPUTime != cmp.Or(now.Manner, &api.Manner{}).CPUTime {
-		return model.Errorf(model.Invalid, "-l: ppn, mpiprocs, place and cput are fixed when a job is submitted, as is whether it has nodes, select or procs")
+		return model.Errorf(model.Invalid, "-l: ppn, mpiprocs, place, cput and parts joined by + are fixed when a job is submitted, as is whether it has nodes, select or procs")
 	}
 	return nil
 }

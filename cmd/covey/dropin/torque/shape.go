@@ -58,10 +58,10 @@ func (s *shape) readLayout() (err error) {
 	case "select":
 		s.spread, err = anywhere, s.readChunks(s.list[name])
 	case "procs":
-		s.spread, err = anywhere, s.readChunks("1")
+		s.spread, s.chunks = anywhere, []*chunk{newChunk()}
 		s.chunks[0].count, err = number(s.list[name], 1, model.MaxGangSlots)
 	default:
-		err = s.readChunks("1")
+		s.chunks = []*chunk{newChunk()}
 	}
 	return model.In("-l "+strings.Join(names, ""), err)
 }
@@ -108,8 +108,7 @@ func (s *shape) setInEach(c *chunk, name, value string) (err error) {
 		if name == "ppn" || name == "mpiprocs" {
 			s.spread = cmp.Or(s.spread, eachOnItsOwn)
 		}
-		err = s.setInChunk(c, name, value)
-		c.ranks = max(c.ranks, 1)
+		return s.setInChunk(c, name, value)
 	case "feature":
 		for property := range strings.SplitSeq(value, ":") {
 			err = cmp.Or(err, s.addProperty(c, property))
@@ -133,10 +132,12 @@ func (s *shape) setMemory(name, value string) error {
 		return err
 	}
 	for _, c := range s.chunks {
+		share, soft := shareOf(size, s.slots()), s.slots() > 1 // as one node may well use more than its share
 		if name[0] == 'p' {
-			c.memory = max(c.memory, min(size, model.PiB/model.Bytes(c.cpus))*model.Bytes(c.cpus))
-		} else if share := shareOf(size, s.slots()); share > c.memory {
-			c.memory, s.softMemory = share, s.slots() > 1 // as one node may well use more than its share
+			share, soft = min(size, model.PiB/model.Bytes(c.cpus))*model.Bytes(c.cpus), false
+		}
+		if share > c.memory {
+			c.memory, s.softMemory = share, soft
 		}
 	}
 	return err

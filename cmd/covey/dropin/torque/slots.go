@@ -16,33 +16,25 @@ import (
 // layOut makes a slot of each chunk. The first is the master, and the only one that may differ from the others.
 func (s *shape) layOut(job *api.Submission) error {
 	s.joinOnHosts()
-	first, rest := s.chunks[0], s.chunks[len(s.chunks)-1]
-	var hosts []string
-	for i, c := range s.chunks {
-		isMaster := i == 0 && c.count == 1
-		if !isMaster && (!c.hasSizeOf(rest) || (c.host == "") != (rest.host == "") || len(c.needs) > len(rest.needs)) ||
-			!maps.Equal(c.counted, rest.counted) || c.ranks != rest.ranks ||
-			slices.ContainsFunc(rest.needs, func(need string) bool { return !slices.Contains(c.needs, need) }) || rest.host != "" && c.host == "" {
-			return errors.New("parts joined by + must be alike, but for a first node, which may have its own processors and memory, and further properties")
-		}
-		if c.host != "" {
-			hosts = append(hosts, strconv.Quote(c.host))
-		}
+	first, others := s.chunks[0], s.chunks
+	if first.count == 1 && len(others) > 1 {
+		others = others[1:]
+	}
+	rest := others[0]
+	if !maps.Equal(first.counted, rest.counted) || slices.ContainsFunc(others, func(c *chunk) bool { return !c.isLike(rest) }) {
+		return errors.New("parts joined by + must be alike, but for a first node or chunk, which may have its own processors, memory and properties")
 	}
 	if job.CPUs, job.Memory = new(float64(rest.cpus)), memoryOf(rest); len(rest.counted) > 0 {
 		job.Resources = rest.counted
 	}
-	for _, need := range rest.needs {
-		kit.Require(job, need)
-	}
-	if rest.host != "" {
-		kit.Require(job, "name in ["+strings.Join(hosts, ", ")+"]")
-	}
 	if s.spread != "" {
 		job.Parallel = api.Parallel{Slots: fmt.Sprint(s.slots()), Spread: s.spread, Ranks: rest.ranks}
 	}
-	if first != rest {
-		s.describeMaster(job, first, rest)
+	if first == rest {
+		job.Require = requirement(others...)
+	} else {
+		job.MasterRequire, job.OthersRequire = requirement(first), requirement(others...)
+		job.MasterCPUs, job.MasterMemory, job.MasterRanks = new(float64(first.cpus)), memoryOf(first), first.ranks
 	}
 	if s.exclusive {
 		return s.takeWholeNodes(job, max(first.cpus, rest.cpus))
@@ -73,18 +65,17 @@ func (s *shape) joinOnHosts() {
 	}
 }
 
-func (s *shape) describeMaster(job *api.Submission, first, rest *chunk) {
-	if first.cpus != rest.cpus {
-		job.MasterCPUs = new(float64(first.cpus))
+// requirement returns an expression for the nodes of chunks that are alike.
+func requirement(chunks ...*chunk) string {
+	needs := slices.Clone(chunks[0].needs)
+	if chunks[0].host != "" {
+		var hosts []string
+		for _, c := range chunks {
+			hosts = append(hosts, strconv.Quote(c.host))
+		}
+		needs = append(needs, "name in ["+strings.Join(hosts, ", ")+"]")
 	}
-	if first.memory != rest.memory {
-		job.MasterMemory = memoryOf(first)
-	}
-	needs := slices.Clone(first.needs)
-	if first.host != "" {
-		needs = append(needs, "name == "+strconv.Quote(first.host))
-	}
-	job.MasterRequire = strings.Join(needs, " && ")
+	return strings.Join(needs, " && ")
 }
 
 func memoryOf(c *chunk) string {
