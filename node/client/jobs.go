@@ -62,8 +62,13 @@ func (c *Client) Jobs(ctx context.Context, query api.JobQuery) ([]api.Job, error
 func (c *Client) Activity(ctx context.Context, query api.ActivityQuery) (jobs []api.Activity, err error) {
 	for {
 		params := url.Values{"user": {query.User}, "after": {fmt.Sprint(query.After)}, "job": {fmt.Sprint(query.Job)}}
-		page, err := c.call[[]api.Activity](ctx, request{method: http.MethodGet, path: "activity?" + params.Encode()})
-		if jobs = append(jobs, page...); err != nil || len(page) < api.MaxActivity {
+		// Pointers, since the decoder grows its slice many times.
+		page, err := c.call[[]*api.Activity](ctx, request{method: http.MethodGet, path: "activity?" + params.Encode()})
+		jobs = slices.Grow(jobs, len(page))
+		for _, job := range page {
+			jobs = append(jobs, *job)
+		}
+		if err != nil || len(page) < api.MaxActivity {
 			return jobs, err
 		}
 		query.After = page[len(page)-1].ID

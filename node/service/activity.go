@@ -12,16 +12,21 @@ import (
 // Activity lists the caller's unfinished jobs, or for an admin everybody's.
 func Activity(c *Call, query api.ActivityQuery) ([]api.Activity, error) {
 	return read(c, func(l *ledger.Ledger, caller Caller) ([]api.Activity, error) {
-		views, now, jobs := []api.Activity{}, c.Leader.Now(), l.Jobs.All()
+		var chosen []*model.Job // first, since growing a list of views costs as much as filling it
+		jobs := l.Jobs.All()
 		if query.Job != 0 {
 			jobs = slices.Values([]*model.Job{l.Jobs.Get(query.Job)})
 		}
 		for job := range jobs {
 			if job != nil && job.ID > query.After && caller.owns(job.Owner) && (query.User == "" || query.User == job.Owner.Name) {
-				if views = append(views, viewActivity(l, job, now)); len(views) == api.MaxActivity {
+				if chosen = append(chosen, job); len(chosen) == api.MaxActivity {
 					break
 				}
 			}
+		}
+		views, now := make([]api.Activity, len(chosen)), c.Leader.Now()
+		for i, job := range chosen {
+			views[i] = viewActivity(l, job, now)
 		}
 		return views, nil
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ func IsCalled() bool { return slices.Contains(commands, filepath.Base(os.Args[0]
 
 // Main runs that command and returns the exit code.
 func Main() int {
+	debug.SetGCPercent(400) // collecting took a quarter of a long qstat
 	c, err := client.FromEnvironment()
 	call := kit.NewCall(c, filepath.Base(os.Args[0]), os.Args[1:])
 	var dialect kit.Dialect

@@ -3,12 +3,15 @@
 package gang
 
 import (
+	"cmp"
+	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/covey-sched/covey/agent/wire"
 	"github.com/covey-sched/covey/cmd/covey/cli"
 	"github.com/covey-sched/covey/node/api"
 )
@@ -27,12 +30,12 @@ var (
 )
 
 // withMPIDefaults leaves the job's own values as they are, and marks the rest as not for the jobs that it submits.
-func withMPIDefaults(environment []string) []string {
+func withMPIDefaults(environment []string, hosts []wire.Host) []string {
 	ours := slices.Concat(remoteShellVariables, sharedMemoryVariables)
 	for _, file := range mpiHostfiles {
 		ours = append(ours, file.variables...)
 	}
-	for _, entry := range mpiDefaults() {
+	for _, entry := range mpiDefaults(hosts) {
 		if name, _, _ := strings.Cut(entry, "="); valueIn(environment, name) == "" {
 			environment, ours = append(environment, entry), append(ours, name)
 		}
@@ -40,11 +43,13 @@ func withMPIDefaults(environment []string) []string {
 	return append(environment, api.NotInherited+"="+strings.Join(ours, " "))
 }
 
-func mpiDefaults() (entries []string) {
+func mpiDefaults(hosts []wire.Host) (entries []string) {
 	if net.ParseIP(os.Getenv("COVEY_NODE_ADDR")).IsLoopback() { // which Open MPI otherwise shuns
 		entries = []string{"OMPI_MCA_btl_tcp_if_include=lo", "OMPI_MCA_oob_tcp_if_include=lo"}
 	}
-	return append(entries,
+	// Open MPI would give all its cores to a node that a user's machine file names once, as $PBS_NODEFILE does one with a single slot.
+	fewest := fmt.Sprint(max(1, slices.MinFunc(hosts, func(a, b wire.Host) int { return cmp.Compare(a.Slots, b.Slots) }).Slots))
+	return append(entries, "OMPI_MCA_orte_set_default_slots="+fewest, "PRTE_MCA_prte_set_default_slots="+fewest,
 		// Another scheduler's variables, inherited from the submitter, would send a launcher there or keep it on one node.
 		"OMPI_MCA_plm=rsh", "OMPI_MCA_ras=^slurm,gridengine,tm,lsf", "PRTE_MCA_plm=ssh", "PRTE_MCA_ras=^slurm,gridengine,pbs,lsf",
 		"HYDRA_LAUNCHER=rsh", "HYDRA_RMK=user",

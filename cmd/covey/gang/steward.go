@@ -109,7 +109,7 @@ func (s *steward) lead() (int, error) {
 	for _, host := range s.Hosts {
 		slots += host.Slots
 	}
-	environment := s.environmentFrom(append(withMPIDefaults(os.Environ()), "COVEY_SLOTS="+strconv.FormatInt(slots, 10),
+	environment := s.environmentFrom(append(withMPIDefaults(os.Environ(), s.Hosts), "COVEY_SLOTS="+strconv.FormatInt(slots, 10),
 		"COVEY_MASTER_ADDR="+os.Getenv("COVEY_NODE_ADDR"), "COVEY_MASTER_PORT="+strconv.Itoa(probe.Addr().(*net.TCPAddr).Port)), s.Hosts)
 	if err := probe.Close(); err != nil {
 		return 1, err
