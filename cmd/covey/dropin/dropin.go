@@ -15,6 +15,7 @@ import (
 	"github.com/covey-sched/covey/cmd/covey/dropin/kit"
 	"github.com/covey-sched/covey/cmd/covey/dropin/torque"
 	"github.com/covey-sched/covey/node/client"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 var commands = []string{"qsub", "qstat", "qdel", "qhold", "qrls", "qalter", "qacct", "qrsh", "qhost", "qconf", "qselect", "pbsnodes", "pbsdsh"}
@@ -39,13 +40,18 @@ func Main() int {
 		sayUnread(call, dialect)
 	}
 	if failure, own := errors.AsType[kit.Failure](err); own {
-		for line := range strings.Lines(failure.Text) {
+		for line := range strings.Lines(withoutHints(failure.Text)) {
 			fmt.Fprintln(os.Stderr, cli.Printable(strings.TrimSuffix(line, "\n")))
 		}
 		return failure.Code
 	} else if err != nil {
-		call.Sayf("%v", err)
+		call.Sayf("%s", withoutHints(err.Error()))
 		return 1
 	}
 	return 0
 }
+
+var flagHint = model.Pattern(` \(--wait-for-nodes[^)]*\)|; put -- before [\w ]+|(, or|;) choose variables with --export`)
+
+// withoutHints drops advice about covey's own flags, which these commands do not have.
+func withoutHints(message string) string { return flagHint().ReplaceAllString(message, "") }

@@ -62,8 +62,8 @@ func sayUnreadForeign(call *kit.Call, dialect kit.Dialect, read *script.Script) 
 	for _, foreign := range read.Foreign {
 		if foreign.Prefix != dialect.Prefix {
 			call.Sayf("line %d: %s lines do not count, as the script is read for %s", foreign.Line, foreign.Prefix, dialect.Name)
-		} else if !dialect.HasDirectives(read) {
-			call.Sayf("line %d does not count, as %s would not take it for a directive where and as it is written", foreign.Line, foreign.Scheduler)
+		} else if line := dialect.Unread(foreign); line > 0 {
+			call.Sayf("line %d does not count, as %s would not take it for a directive where and as it is written", line, foreign.Scheduler)
 		}
 	}
 }

@@ -37,6 +37,8 @@ type Directive struct {
 type Foreign struct {
 	Line              int
 	Prefix, Scheduler string
+	// These are the first of its lines that is indented, in other letters' case, and after a command; or zero.
+	Indented, Cased, Late int
 }
 
 var schedulers = map[string]string{
@@ -85,7 +87,7 @@ func (s *Script) scan(lines []string) {
 		lastSeen[strings.TrimSpace(line)] = i
 	}
 	var terminator string
-	var crIsData bool
+	var crIsData, inBody bool
 	for i, saved := range lines {
 		line := strings.TrimSpace(saved)
 		if terminator == "" || line == terminator || !crIsData {
@@ -97,26 +99,36 @@ func (s *Script) scan(lines []string) {
 				terminator = ""
 			}
 		case strings.HasPrefix(line, "#"):
-			s.readComment(line, s.FirstLine+i)
+			s.readComment(line, s.FirstLine+i, saved[0] != '#', inBody)
 		case strings.Contains(line, "<<"):
 			if match := hereDocument().FindStringSubmatch(line); match != nil && lastSeen[match[1]] > i {
 				terminator, crIsData = match[1], saved == lines[i]
 			}
 		}
+		inBody = inBody || line != "" && line[0] != '#' && (i == 0 || !strings.HasSuffix(lines[i-1], `\`)) // which continues a directive
 	}
 }
 
 var hereDocument = model.Pattern(`(?:^|[^<])<<-?\s*['"\\]?([\w.-]+)`)
 
-func (s *Script) readComment(line string, number int) {
+func (s *Script) readComment(line string, number int, indented, late bool) {
 	end := strings.IndexFunc(line, func(r rune) bool { return r == '-' || unicode.IsSpace(r) })
 	if end < 0 {
 		return
 	}
 	prefix, rest := line[:end], strings.TrimSpace(line[end:])
 	flags := strings.HasPrefix(rest, "-")
-	if scheduler := schedulers[strings.ToUpper(prefix)]; scheduler != "" && flags && !slices.ContainsFunc(s.Foreign, func(f Foreign) bool { return f.Scheduler == scheduler }) {
-		s.Foreign = append(s.Foreign, Foreign{number, strings.ToUpper(prefix), scheduler})
+	if scheduler := schedulers[strings.ToUpper(prefix)]; scheduler != "" && flags {
+		at := slices.IndexFunc(s.Foreign, func(f Foreign) bool { return f.Scheduler == scheduler })
+		if at < 0 {
+			at, s.Foreign = len(s.Foreign), append(s.Foreign, Foreign{Line: number, Prefix: strings.ToUpper(prefix), Scheduler: scheduler})
+		}
+		f := &s.Foreign[at]
+		for first, applies := range map[*int]bool{&f.Indented: indented, &f.Cased: prefix != f.Prefix, &f.Late: late} {
+			if applies && *first == 0 {
+				*first = number
+			}
+		}
 	}
 	if prefix = strings.TrimSuffix(prefix, ":"); prefix != "#COVEY" && (!flags || !strings.EqualFold(prefix, "#COVEY")) {
 		return

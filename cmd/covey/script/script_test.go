@@ -31,7 +31,7 @@ func TestWhatCountsAsADirective(t *testing.T) {
 		"echo $((1<<x))\n#COVEY --cpus 2":                                          "[{2 [--cpus 2]}]",
 		"cat <<'END'\n#COVEY --cpus 9\n#PBS -l x\nEND":                             "[] []",
 		"##COVEY --cpus 2\n# COVEY --cpus 2\n#covey is fast\n#$ is a sign\n#-----": "[] []",
-		"#!/bin/sh\n#SBATCH --mem=4G":                                              "{2 #SBATCH Slurm}",
+		"#!/bin/sh\n#SBATCH --mem=4G":                                              "{2 #SBATCH Slurm 0 0 0}",
 		"#$ -cwd":                                                                  "Grid Engine",
 		"#PBS -l nodes=2":                                                          "Torque",
 		"#COVEY --name 'open":                                                      "line 1: unterminated",

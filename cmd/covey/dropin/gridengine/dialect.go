@@ -24,6 +24,7 @@ func Dialect() kit.Dialect {
 			"qacct": qacct, "qrsh": qrsh, "qhost": qhost, "qconf": qconf, "qselect": qselect,
 		},
 		Evidence: evidence, HasDirectives: hasDirectives, Translate: translate,
+		Unread: func(f script.Foreign) int { return f.Indented },
 	}
 }
 

@@ -44,9 +44,12 @@ func qsub(call *kit.Call) error {
 		kind, number = "job-array", fmt.Sprint(id, ".", r.array)
 	}
 	if r.terse {
-		fmt.Println(number)
+		_, err = fmt.Println(number)
 	} else {
-		fmt.Printf("Your %s %s (\"%s\") has been submitted\n", kind, number, job.Name)
+		_, err = fmt.Printf("Your %s %s (\"%s\") has been submitted\n", kind, number, job.Name)
+	}
+	if err != nil {
+		return fmt.Errorf("job %d is submitted, but that cannot be printed: %w", id, err)
 	}
 	return r.await(interrupted, call, id)
 }

@@ -77,7 +77,12 @@ func testdata(t *testing.T, name string) string {
 func sessionOnCovey(t *testing.T) string {
 	c := startCell(t, "--name peer --cpus 32 --memory 8G")
 	c.env = append(c.env, "COVEY_DIALECT=gridengine") // some calls are wrong here because they are right in another
-	return timeless(t, c.bash(testdata(t, "session.sh")))
+	before, after, warned := strings.Cut(c.bash(testdata(t, "session.sh")), "[stderr] qsub: line 5 does not count")
+	if !warned {
+		t.Error("nothing is said of an indented directive, which is the one thing that covey adds")
+	}
+	_, after, _ = strings.Cut(after, "\n")
+	return timeless(t, before+after)
 }
 
 func compare(t *testing.T, want, got string) {

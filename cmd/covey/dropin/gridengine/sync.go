@@ -139,6 +139,9 @@ func (r *request) report(call *kit.Call, name string, task api.Task) int {
 		fmt.Fprintf(os.Stderr, "Unable to run job %s\n", name)
 	case hasCause(task.Reason, model.CauseExit, model.CauseNotFound):
 		fmt.Fprintf(os.Stderr, "Job %s exited with exit code %d.\n", name, *task.ExitCode)
+		if hasCause(task.Reason, model.CauseNotFound) {
+			call.Sayf("%s", task.Reason)
+		}
 		return *task.ExitCode
 	case signalOf(*task.ExitCode) != 0:
 		fmt.Fprintf(os.Stderr, "Job %s exited because of signal %s\n", name, unix.SignalName(signalOf(*task.ExitCode)))

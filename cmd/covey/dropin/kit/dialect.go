@@ -30,6 +30,8 @@ type Dialect struct {
 	Evidence func(command string, args []string) (word, script string)
 	// HasDirectives reports whether a script has lines that are meant for it.
 	HasDirectives func(*script.Script) bool
+	// Unread returns the number of a line that looks like one of those but does not count, or zero.
+	Unread func(script.Foreign) int
 	// Translate reads those lines for `covey submit`. Call.Args holds the script's path.
 	Translate func(*Call, *script.Script) (cli.Translation, error)
 }

@@ -2,8 +2,8 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/covey-sched/covey/cmd/covey/cli"
@@ -15,10 +15,7 @@ const prefix = "#SBATCH"
 
 // Dialect returns how to read those lines.
 func Dialect() kit.Dialect {
-	return kit.Dialect{Name: "slurm", Prefix: prefix, Translate: translate, HasDirectives: func(read *script.Script) bool {
-		header, _ := split(read)
-		return slices.ContainsFunc(header, isDirective)
-	}}
+	return kit.Dialect{Name: "slurm", Prefix: prefix, Translate: translate, Unread: func(f script.Foreign) int { return cmp.Or(f.Indented, f.Cased, f.Late) }}
 }
 
 func isDirective(line string) bool { return strings.HasPrefix(line, prefix) }

@@ -78,6 +78,9 @@ func (r *request) layOut() error {
 // finish does what depends on the job's final form, which covey's own flags may have changed.
 func (r *request) finish(job *api.Submission) error {
 	job.Manner = &api.Manner{Variables: map[string]string{}, Overwrite: !r.appends && r.output+r.errors != ""}
+	for _, inherited := range []map[string]string{job.Env, job.InheritedEnv} { // those of a job that submits this one
+		maps.DeleteFunc(inherited, func(name, _ string) bool { return strings.HasPrefix(name, "SLURM_") })
+	}
 	if r.comment != "" {
 		job.Tags = map[string]string{"comment": r.comment}
 	}

@@ -40,6 +40,7 @@ func Dialect() kit.Dialect {
 		},
 		Evidence:      evidence,
 		HasDirectives: func(s *script.Script) bool { return slices.ContainsFunc(readHeader(s, prefix).lines, line.hasOptions) },
+		Unread:        func(f script.Foreign) int { return cmp.Or(f.Cased, f.Late) },
 		Translate:     translate,
 	}
 }
@@ -56,7 +57,7 @@ func parse[T any](c *kit.Call, table kit.Table[T], usage string, into *T) (opera
 // split ends the command if it is only asked about itself.
 func split[T any](c *kit.Call, table kit.Table[T], usage string, args []string) (given []kit.Given[T], operands []string, err error) {
 	switch {
-	case slices.Equal(args, []string{"--help"}):
+	case slices.Equal(args, []string{"--help"}), slices.Equal(args, []string{"-help"}):
 		return nil, nil, cmp.Or(table.WriteHelp(os.Stdout, c.Command+" "+usage), kit.Fail(0, ""))
 	case slices.Equal(args, []string{"--version"}), slices.Equal(args, []string{"--about"}):
 		return nil, nil, kit.Fail(0, "Version: %s\nCommit: covey %s", version, model.Release())

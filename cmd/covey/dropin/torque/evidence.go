@@ -1,6 +1,7 @@
 package torque
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,10 @@ func evidence(command string, args []string) (word, script string) {
 		return submitEvidence(args)
 	case "qstat":
 		return statusEvidence(args), ""
+	case "qselect":
+		if at := slices.IndexFunc(args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && strings.Contains("aAeNrsu", arg[1:2]) }); at >= 0 {
+			return args[at], ""
+		}
 	case "qalter":
 		word, _ = submitEvidence(args)
 	}
@@ -51,16 +56,16 @@ func evidence(command string, args []string) (word, script string) {
 
 // submitEvidence counts little of what follows the script, which for Grid Engine is the script's own.
 func submitEvidence(args []string) (word, script string) {
-	table, binary := submitOptions(), false
+	table, binary, settled := submitOptions(), false, false
 	for ; len(args) > 0 && args[0] != "--"; args = args[1:] {
 		arg := args[0]
 		if count, foreign := foreignValues(arg); foreign {
-			args = args[min(count, len(args)-1):]
+			args, settled = args[min(count, len(args)-1):], true
 			continue
 		}
 		if len(arg) < 2 || arg[0] != '-' {
-			if script == "" {
-				script = arg
+			if script = cmp.Or(script, arg); settled {
+				break
 			}
 			continue
 		}

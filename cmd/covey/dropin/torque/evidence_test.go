@@ -1,6 +1,7 @@
 package torque
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -17,6 +18,9 @@ func TestEvidence(t *testing.T) {
 		"qsub -pe smp 4 -dl 01011200 job":   {"", "job"},
 		"qsub -cwd -j oe":                   {"-j oe", "-"},
 		"qsub -b y other -l nodes=1":        {"", "other"},
+		"qsub -cwd job -l nodes=1":          {"", "job"},
+		"qselect -u me -s QW":               {"-u"},
+		"qselect -q all.q":                  {},
 		"qsub -I":                           {"-I", ""},
 		"qsub -V -- program -W":             {"", ""},
 		"qstat -u me -s rs -f -xml -q long": {},
@@ -40,6 +44,7 @@ func TestHasDirectives(t *testing.T) {
 	for text, want := range map[string]bool{
 		"#!/bin/sh\n\n# note\n\t#PBS -N a\n": true,
 		": start\n#PBS-Na\n":                 true,
+		"#PBS\u00a0-N a\n":                   true,
 		"true\n#PBS -N a\n":                  false,
 		"##PBS -N a\n# PBS -N a\n":           false,
 		"#PBS is gone\n#PBS_O_HOST -x\n":     false,
@@ -47,6 +52,17 @@ func TestHasDirectives(t *testing.T) {
 		read, err := script.Read(strings.NewReader(text))
 		if err != nil || Dialect().HasDirectives(read) != want {
 			t.Errorf("%q: want %v, error %v", text, want, err)
+		}
+	}
+}
+
+func TestSlipsInADirective(t *testing.T) {
+	for text, want := range map[string]string{
+		`-l nodes=1, walltime=5`: `"walltime=5" belongs to no option`, `–l nodes=2`: "typographic dash", `-v A="x,y",B=1`: "map[A:x,y B:1]",
+	} {
+		r := newRequest(nil)
+		if got := fmt.Sprint(r.readDirective(line{1, text}), r.job.Env); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
 }

@@ -2,11 +2,14 @@ package torque
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/covey-sched/covey/cmd/covey/dropin/kit"
 	"github.com/covey-sched/covey/cmd/covey/script"
+	"github.com/covey-sched/covey/sched/model"
 )
 
 // line is a directive without its prefix, joined with the lines that continue it.
@@ -20,18 +23,16 @@ func (l line) hasOptions() bool { return strings.HasPrefix(l.text, "-") }
 // header is the directives before a script's first command.
 type header struct {
 	lines []line
-	// late is the number of the first one after that, unless it may be part of a here-document.
-	late int
 }
 
 func readHeader(s *script.Script, prefix string) (h header) {
 	if prefix == "" {
 		return h
 	}
-	number, continued, inBody := s.FirstLine-1, false, false
+	number, continued := s.FirstLine-1, false
 	for saved := range strings.Lines(string(s.Text)) {
 		number++
-		trimmed := strings.TrimSpace(saved)
+		trimmed := strings.TrimSpace(strings.ReplaceAll(saved, "\u00a0", " ")) // as a line pasted from a web page has
 		rest, marked := strings.CutPrefix(trimmed, prefix)
 		marked = marked && strings.IndexAny(rest, " \t-") == 0
 		switch rest = strings.TrimSpace(rest); {
@@ -39,18 +40,12 @@ func readHeader(s *script.Script, prefix string) (h header) {
 			h.lines[len(h.lines)-1].text += trimmed
 		case continued:
 			h.lines[len(h.lines)-1].text += " " + rest
-		case marked && !inBody:
+		case marked:
 			h.lines = append(h.lines, line{number, rest})
-		case marked && strings.HasPrefix(rest, "-"):
-			h.late = number
-			return h
 		case trimmed == "" || trimmed[0] == '#' || trimmed[0] == ':' && number == s.FirstLine:
 			continue
-		case strings.Contains(trimmed, "<<"):
-			return h
 		default:
-			inBody = true
-			continue
+			return h
 		}
 		last := &h.lines[len(h.lines)-1]
 		last.text, continued = strings.CutSuffix(last.text, `\`)
@@ -66,13 +61,18 @@ func (r *request) readDirectives(s *script.Script, prefix string) error {
 			return fmt.Errorf("line %d: %w", each.number, err)
 		}
 	}
-	if h.late > 0 && len(h.lines) > 0 { // of a script with no others, the caller says so
-		r.call.Sayf("line %d: %s lines after the first command are comments", h.late, prefix)
-	}
 	return nil
 }
 
+// quotedList is a variable's value whose quotes must outlast the splitting into words.
+var quotedList = model.Pattern(`=("[^"']*,[^"']*")`)
+
 func (r *request) readDirective(l line) error {
+	if strings.IndexAny(l.text, "–—−") == 0 {
+		return errors.New("it has a typographic dash; write a plain -")
+	} else if strings.HasPrefix(l.text, "-v") {
+		l.text = quotedList().ReplaceAllString(l.text, `='$1'`)
+	}
 	if !l.hasOptions() && l.text != "" && l.text[0] != '#' && !strings.Contains(l.text, " -") { // prose, whose quotes need not match
 		r.call.Sayf("line %d is skipped, as it has no option", l.number)
 		return nil
@@ -85,7 +85,9 @@ func (r *request) readDirective(l line) error {
 	if err != nil {
 		return err
 	}
-	if len(strays) > 0 {
+	if at := slices.IndexFunc(strays, func(word string) bool { return strings.ContainsAny(word, "=–") }); at >= 0 {
+		return fmt.Errorf("%.80q belongs to no option; a list has no spaces, and an option a plain -", strays[at])
+	} else if len(strays) > 0 {
 		r.call.Sayf("line %d: %.80q is skipped, as it belongs to no option", l.number, strings.Join(strays, " "))
 	}
 	return kit.Apply(r.call, r, given)

@@ -18,7 +18,7 @@ func TestScripts(t *testing.T) {
 		"#PBS -m abe -M a@example.org -v 'A=x y',B\r\n"+
 		`[ "$PWD" = "$HOME" ] && echo "home $PBS_JOBID $PBS_JOBNAME $PBS_QUEUE $PBS_WALLTIME $PBS_O_WORKDIR $A $B [$C] $# $2"`+"\r\n#PBS -N late\r\necho oops >&2\r\n")
 	first := s.shell(`B=b C=c qsub first.sh -F 'one "two words"' -W block=true`)
-	if id := s.Nodes[0].Expect(first, 0, "line 9: #PBS lines after the first command"); id != "1.covey" || strings.Count(first.Err.String(), "mail") != 1 {
+	if id := s.Nodes[0].Expect(first, 0, "line 9 does not count"); id != "1.covey" || strings.Count(first.Err.String(), "mail") != 1 {
 		t.Errorf("qsub printed %q and %q", id, &first.Err)
 	}
 	s.has("42.o1", "home 1.covey 42 old 86405 "+s.Dir+" x y b [] 2 two words")
