@@ -110,7 +110,7 @@ func TestManual(t *testing.T) {
 			c := testcluster.Start(t, 3)
 			command := exec.Command("sh", "-exc", examples)
 			command.Dir = c.Dir
-			command.Env = append(os.Environ(), "PATH="+filepath.Dir(testcluster.Binary)+":"+os.Getenv("PATH"), "COVEY_DIR="+c.Nodes[0].Dir)
+			command.Env = append(os.Environ(), "HOME="+c.Dir, "PATH="+filepath.Dir(testcluster.Binary)+":"+os.Getenv("PATH"), "COVEY_DIR="+c.Nodes[0].Dir)
 			if output, err := command.CombinedOutput(); err != nil {
 				t.Errorf("%v\n%s", err, output)
 			}

@@ -146,7 +146,9 @@ func (r *request) submission(call *kit.Call, o origin, command []string, script 
 	if err := cmp.Or(checkName(job.Name), r.streams(o, job, toFiles)); err != nil {
 		return nil, err
 	}
-	r.passVariables(job)
+	if r.passVariables(job); !o.remote {
+		job.Env["HOME"] = cmp.Or(job.Env["HOME"], o.Home)
+	}
 	describe(job, p, r.account, r.array)
 	job.Tags[tagFolder], _ = os.Getwd()
 	job.Tags[tagHost], _ = os.Hostname()

@@ -35,7 +35,9 @@ func startCell(t *testing.T, nodes ...string) *cell {
 	}
 	links := filepath.Join(c.Dir, "links")
 	c.Nodes[0].Must("link", links)
-	c.env = []string{"PATH=" + links + ":" + filepath.Dir(testcluster.Binary) + ":" + os.Getenv("PATH"), "SGE_ROOT=", "SGE_CELL=", "COVEY_DIALECT="}
+	home := filepath.Join(c.Dir, "home") // which keeps the profile of whoever runs the tests out of their login shells
+	testcluster.Check(t, os.Mkdir(home, 0o700))
+	c.env = []string{"HOME=" + home, "PATH=" + links + ":" + filepath.Dir(testcluster.Binary) + ":" + os.Getenv("PATH"), "SGE_ROOT=", "SGE_CELL=", "COVEY_DIALECT="}
 	return c
 }
 
@@ -56,7 +58,7 @@ func timeless(t *testing.T, transcript string) string {
 	name := regexp.QuoteMeta(own.Username)
 	for _, each := range []pair{
 		{`/[^\s=]*/work\b`, "WORK"},
-		{`(?m)=` + regexp.QuoteMeta(own.HomeDir) + `$`, "=HOME"},
+		{`(?m)=(/\S*/home|` + regexp.QuoteMeta(own.HomeDir) + `)$`, "=HOME"},
 		{`\b` + name + `\b *`, "USER "},
 		{`\d\d/\d\d/\d{4} \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d`, "TIME"},
 		{`\b\d\.\d{5}\b`, "PRIOR"},

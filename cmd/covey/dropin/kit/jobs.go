@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/sched/model"
 )
@@ -31,7 +33,16 @@ func OwnAccount() (Account, error) {
 	if name := path.Base(shell); name == "nologin" || name == "false" {
 		shell = ""
 	}
-	return Account{own.Username, own.HomeDir, cmp.Or(shell, "/bin/sh")}, nil
+	return Account{own.Username, cmp.Or(chosenHome(), own.HomeDir), cmp.Or(shell, "/bin/sh")}, nil
+}
+
+// chosenHome returns $HOME, unless that is left over from another user.
+func chosenHome() string {
+	var info unix.Stat_t
+	if home := os.Getenv("HOME"); path.IsAbs(home) && unix.Stat(home, &info) == nil && int(info.Uid) == os.Getuid() {
+		return home
+	}
+	return ""
 }
 
 // ParseJobID reads an id of either dialect: 7, 7.3 or 7.1-4, and 7.server, 7[].server or 7[3].server. Tasks are not checked.

@@ -26,16 +26,20 @@ func newSite(t testing.TB, nodes int) site {
 	for _, flags := range [][]string{{"--label", "fast=true", "--resource", "gpu=0,1"}, {"--label", "fast=true"}, {"--label", "big=yes", "--label", "fast=no"}}[:nodes] {
 		s.Add(append([]string{"--cpus", "4", "--memory", "16G"}, flags...)...)
 	}
+	testcluster.Check(t, os.Mkdir(s.home(), 0o700))
 	s.Nodes[0].Must("link", "bin")
 	s.Nodes[0].Apply("queues: {long: {}}\nqsub: {dialect: torque, queues: {old: long}, projects: {lab: ignore}, resources: {qos: ignore, quick: labels.fast}}")
 	return s
 }
 
+// home keeps the profile of whoever runs the tests out of their login shells.
+func (s site) home() string { return filepath.Join(s.Dir, "home") }
+
 // shell prepares a command line, as a user would type it.
 func (s site) shell(line string) *testcluster.Command {
 	command := s.Nodes[0].Covey()
 	command.Path, command.Args = "/bin/sh", []string{"sh", "-c", line}
-	command.Env = append(command.Env, "PATH="+filepath.Join(s.Dir, "bin")+":"+filepath.Dir(testcluster.Binary)+":"+os.Getenv("PATH"))
+	command.Env = append(command.Env, "HOME="+s.home(), "PATH="+filepath.Join(s.Dir, "bin")+":"+filepath.Dir(testcluster.Binary)+":"+os.Getenv("PATH"))
 	return command
 }
 

@@ -105,7 +105,9 @@ func (r *request) submission(body *script.Script, name string) (*api.Submission,
 	}
 	job := r.job
 	job.Script, job.Env, job.Umask = body.Text, r.inherited(), cmp.Or(job.Umask, cli.OwnUmask())
-	job.Env["SHELL"] = cmp.Or(r.shell, d.from.Shell)
+	if job.Env["SHELL"] = cmp.Or(r.shell, d.from.Shell); !d.from.remote {
+		job.Env["HOME"] = cmp.Or(job.Env["HOME"], d.from.Home)
+	}
 	var commandErr, homeErr, streamErr, shellErr error
 	job.Command, commandErr = r.command(name)
 	if job.Workdir == "" {

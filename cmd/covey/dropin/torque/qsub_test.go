@@ -3,7 +3,6 @@
 package torque_test
 
 import (
-	"os/user"
 	"strings"
 	"syscall"
 	"testing"
@@ -65,10 +64,8 @@ func TestOutputFiles(t *testing.T) {
 	s.Write("again", "from an earlier job\n")
 	s.prints("qsub -z -W block=true -j oe -o again a.sh; grep -c earlier again; tail -1 again", "0\nerror")
 
-	own, err := user.Current()
-	testcluster.Check(t, err)
 	id := s.must("qsub -h -k o -o ignored -e host:there a.sh")
-	s.matches("qstat -f -1 "+id, `(?s)Error_Path = \S+:`+own.HomeDir+`/there\n.*Output_Path = \S+:`+own.HomeDir+`/a.sh.o6\n`)
+	s.matches("qstat -f -1 "+id, `(?s)Error_Path = \S+:`+s.home()+`/there\n.*Output_Path = \S+:`+s.home()+`/a.sh.o6\n`)
 }
 
 func TestRefusals(t *testing.T) {

@@ -6,4 +6,8 @@ for environment in 'smp $pe_slots' 'mpi $fill_up'; do
   qconf -Ap environment
   qconf -aattr queue pe_list "${environment% *}" all.q
 done >&2
+# Jobs start login shells, which must not run root's own profile. These mounts are in the cell's namespace.
+for profile in ~root/.{profile,bash_profile,bashrc}; do
+  [[ ! -e $profile ]] || mount --bind /dev/null "$profile"
+done
 bash "$(dirname "$PEERS_SESSION")/session.sh"
