@@ -39,7 +39,7 @@ func evidence(command string, args []string) (word, script string) {
 	case "qstat":
 		return statusEvidence(args), ""
 	case "qselect":
-		if at := slices.IndexFunc(args, func(arg string) bool { return len(arg) > 1 && arg[0] == '-' && strings.Contains("aAeNrsu", arg[1:2]) }); at >= 0 {
+		if at := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") && strings.IndexAny(arg, "aAeNrsu") == 1 }); at >= 0 {
 			return args[at], ""
 		}
 	case "qalter":

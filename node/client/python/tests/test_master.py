@@ -131,6 +131,7 @@ def test_an_ask_interrupts_a_waiting_call() -> None:
 
 
 def test_a_keyboard_interrupt_confirms_nothing() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     with scripted_node([NO_NEWS, {"stall": True}, GRANTED]) as node, ThreadPoolExecutor() as pool:
         master = Master(Client(data_dir=node.data_dir), 42, patience=0)
         master.news(0)
