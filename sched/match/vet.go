@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/parser"
@@ -18,9 +16,7 @@ import (
 )
 
 // token matches quoted text and names too, so that digits within them are left alone.
-var token = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[A-Za-z_]\w*|\d+(?:\.\d+)?[A-Za-z]\w*`)
-})
+var token = model.Pattern(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|` + "`[^`]*`" + `|[A-Za-z_]\w*|\d+(?:\.\d+)?[A-Za-z]\w*`)
 
 // expandUnits turns sizes into bytes and, where there are times, those into seconds.
 // The results have a decimal point, by which vet tells them from bare whole numbers.

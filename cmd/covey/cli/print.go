@@ -24,13 +24,13 @@ func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 func Sayf(format string, args ...any) {
 	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
 	for i, line := range lines {
-		lines[i] = printable(line)
+		lines[i] = Printable(line)
 	}
 	statusLine.around(func() { fmt.Fprintln(os.Stderr, "covey: "+strings.Join(lines, "\n       ")) })
 }
 
-// printable escapes what would command a terminal, or reorder the text on it.
-func printable(text string) string {
+// Printable escapes what would command a terminal, or reorder the text on it.
+func Printable(text string) string {
 	unsafe := func(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 	if !strings.ContainsFunc(text, unsafe) {
 		return text
@@ -73,7 +73,7 @@ func Report(command *cobra.Command, value any, forPeople func(row func(...any)))
 	forPeople(func(cells ...any) {
 		texts := make([]string, len(cells))
 		for i, cell := range cells {
-			texts[i] = printable(fmt.Sprint(cell))
+			texts[i] = Printable(fmt.Sprint(cell))
 		}
 		fmt.Fprintln(table, strings.Join(texts, "\t"))
 	})

@@ -52,9 +52,6 @@ func OwnUmask() *uint32 {
 	return new(uint32(umask))
 }
 
-// Printable escapes what would command a terminal, or reorder the text on it.
-func Printable(text string) string { return printable(text) }
-
 // Run does for a job what `covey run` does, with --pty or with --no-stdin, and returns the code to exit with.
 func Run(ctx context.Context, c *client.Client, job *api.Submission, pty, noStdin bool) (int, error) {
 	input := &standardInput{pty: pty, none: noStdin}

@@ -135,7 +135,7 @@ func (f *filter) instances(call *kit.Call) (all []instance, err error) {
 	}
 	hasEnvironment := len(f.environments) == 0 || slices.ContainsFunc(slices.Collect(maps.Keys(environments)), func(name string) bool { return isAmong(f.environments, name) })
 	for _, queue := range queues {
-		if !hasEnvironment || slices.ContainsFunc(queues, func(q api.QueueStatus) bool { return q.Parent == queue.Name }) || !f.admits(queues, queue.Name) {
+		if !hasEnvironment || !kit.TakesJobs(queues, queue.Name) || !f.admits(queues, queue.Name) {
 			continue
 		}
 		for _, node := range nodes {

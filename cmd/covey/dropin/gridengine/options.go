@@ -62,7 +62,7 @@ func (r *request) wishes() *wishes {
 
 type setter[T any] = func(*T, []string) error
 
-// text, list, yes, on and number make the Set of an option from the field that takes its value.
+// text, list, yes and number make the Set of an option from the field that takes its value.
 func text[T any](field func(*T) *string) setter[T] {
 	return func(into *T, words []string) error {
 		if *field(into) = words[0]; words[0] == "" {
@@ -86,10 +86,6 @@ func yes[T any](field func(*T) *bool) setter[T] {
 	}
 }
 
-func on[T any](field func(*T) *bool) setter[T] {
-	return does(func(into *T, _ []string) { *field(into) = true })
-}
-
 func number[T any](least, most int, field func(*T) *int) setter[T] {
 	return func(into *T, words []string) (err error) {
 		if *field(into), err = strconv.Atoi(words[0]); err != nil || *field(into) < least || *field(into) > most {
@@ -106,10 +102,7 @@ func does[T any](set func(*T, []string)) setter[T] {
 	}
 }
 
-func nothing[T any](*T, []string) error { return nil }
-
 const (
-	noMail       = "covey sends no mail"
 	noTickets    = "shares are by queue and user, and -p orders a user's own jobs"
 	noCheckpoint = "covey takes no checkpoints"
 	notSonOf     = "it is not in Grid Engine 8.1"
@@ -117,7 +110,7 @@ const (
 
 var submitOptions = sync.OnceValue(func() kit.Table[request] {
 	return kit.Table[request]{
-		{Name: "-@", Values: "FILE", About: "read options from a file", Set: nothing[request]},
+		{Name: "-@", Values: "FILE", About: "read options from a file", Set: kit.Accepted[request]},
 		{Name: "-a", Values: "[[CC]YY]MMDDhhmm[.SS]", About: "begin no earlier", Set: (*request).setBegin},
 		{Name: "-A", Values: "ACCOUNT", About: "a name for accounting", Set: text(func(r *request) *string { return &r.account })},
 		{Name: "-ac", Values: "NAME=VALUE,...", About: "add to the context", Set: does(func(r *request, w []string) { r.context.add(w[0]) })},
@@ -133,7 +126,7 @@ var submitOptions = sync.OnceValue(func() kit.Table[request] {
 		{Name: "-display", Values: "DISPLAY", About: "set DISPLAY", Set: does(func(r *request, w []string) { r.variables["DISPLAY"] = w[0] })},
 		{Name: "-dl", Values: "TIME", NoEffect: "a deadline does not raise a job's priority"},
 		{Name: "-e", Values: "PATH", About: "the file or folder for standard error", Set: text(func(r *request) *string { return &r.errors })},
-		{Name: "-h", About: "hold the job", Set: on(func(r *request) *bool { return &r.hold })},
+		{Name: "-h", About: "hold the job", Set: kit.Flag(func(r *request) *bool { return &r.hold })},
 		{Name: "-hard", About: "the -l and -q that follow must be met", Set: does(func(r *request, _ []string) { r.softly = false })},
 		{Name: "-hold_jid", Values: "JOB,...", About: "wait until these have ended", Set: list(func(r *request) *[]string { return &r.after })},
 		{Name: "-hold_jid_ad", Values: "JOB,...", About: "the same, task by task", Set: list(func(r *request) *[]string { return &r.afterEach })},
@@ -142,11 +135,11 @@ var submitOptions = sync.OnceValue(func() kit.Table[request] {
 		{Name: "-js", Values: "SHARE", NoEffect: noTickets},
 		{Name: "-jsv", Values: "SCRIPT", Refused: "covey runs no submission verifiers"},
 		{Name: "-l", Values: "NAME=VALUE,...", About: "ask for resources", Set: does(func(r *request, w []string) { r.wishes().resources.add(w[0]) })},
-		{Name: "-m", Values: "WHEN", NoEffect: noMail},
-		{Name: "-M", Values: "ADDRESS,...", NoEffect: noMail},
+		{Name: "-m", Values: "WHEN", NoEffect: kit.NoMail},
+		{Name: "-M", Values: "ADDRESS,...", NoEffect: kit.NoMail},
 		{Name: "-masterq", Values: "QUEUE[@HOST],...", About: "where the first slot may be", Set: list(func(r *request) *[]string { return &r.masterQueues })},
 		{Name: "-N", Values: "NAME", About: "the job's name", Set: text(func(r *request) *string { return &r.name })},
-		{Name: "-notify", About: "send SIGUSR2 before SIGKILL", Set: on(func(r *request) *bool { return &r.notify })},
+		{Name: "-notify", About: "send SIGUSR2 before SIGKILL", Set: kit.Flag(func(r *request) *bool { return &r.notify })},
 		{Name: "-now", Values: "y|n", About: "start at once or not at all", Set: yes(func(r *request) *bool { return &r.now })},
 		{Name: "-o", Values: "PATH", About: "the file or folder for standard output", Set: text(func(r *request) *string { return &r.output })},
 		{Name: "-ot", Values: "TICKETS", NoEffect: noTickets},
@@ -160,14 +153,14 @@ var submitOptions = sync.OnceValue(func() kit.Table[request] {
 		{Name: "-S", Values: "SHELL", About: "what runs the script, in place of /bin/sh", Set: text(func(r *request) *string { return &r.shell })},
 		{Name: "-sc", Values: "NAME=VALUE,...", About: "set the context", Set: does(func(r *request, w []string) { r.context = pairsOf(w[0]) })},
 		{Name: "-shell", Values: "y|n", About: "with -b y, whether a shell reads the command", Set: (*request).setShell},
-		{Name: "-soft", About: "the -l and -q that follow are wishes", Set: on(func(r *request) *bool { return &r.softly })},
+		{Name: "-soft", About: "the -l and -q that follow are wishes", Set: kit.Flag(func(r *request) *bool { return &r.softly })},
 		{Name: "-sync", Values: "y|n", About: "wait, and exit with the job's code", Set: yes(func(r *request) *bool { return &r.sync })},
 		{Name: "-t", Values: "FIRST-LAST:STEP", About: "make an array", Set: (*request).setArray},
 		{Name: "-tc", Values: "N", About: "run at most so many tasks at once", Set: number(0, model.MaxTaskIndex, func(r *request) *int { return &r.atOnce })},
-		{Name: "-terse", About: "print only the job's id", Set: on(func(r *request) *bool { return &r.terse })},
+		{Name: "-terse", About: "print only the job's id", Set: kit.Flag(func(r *request) *bool { return &r.terse })},
 		{Name: "-u", Values: "USER,...", NoEffect: "a job is its submitter's"},
 		{Name: "-v", Values: "NAME[=VALUE],...", About: "pass variables on", Set: func(r *request, w []string) error { return kit.AddQuotedVariables(r.variables, w[0]) }},
-		{Name: "-V", About: "pass all variables on", Set: on(func(r *request) *bool { return &r.allVariables })},
+		{Name: "-V", About: "pass all variables on", Set: kit.Flag(func(r *request) *bool { return &r.allVariables })},
 		{Name: "-verify", Refused: "submit with -h, and see the job with qstat -j"},
 		{Name: "-w", Values: "e|w|n", About: "with e, refuse a job that no node could run", Set: (*request).setValidation},
 		{Name: "-wd", Values: "FOLDER", About: "run in this folder", Set: text(func(r *request) *string { return &r.workdir })},

@@ -12,7 +12,7 @@ import (
 
 func qdel(call *kit.Call) error {
 	var s selection
-	if err := s.read(call, kit.Option[selection]{Name: "-f", About: "accepted: a job on a lost node ends when its lease does", Set: nothing[selection]}); err != nil {
+	if err := s.read(call, kit.Option[selection]{Name: "-f", About: "accepted: a job on a lost node ends when its lease does", Set: kit.Accepted[selection]}); err != nil {
 		return err
 	}
 	return buffered(func(out *bufio.Writer) error {

@@ -27,12 +27,12 @@ func qhost(call *kit.Call) error {
 	if _, err := parse(call, kit.Table[survey]{
 		{Name: "-F", Values: "[NAME,...]", About: "show resources", Set: does(func(s *survey, w []string) { s.resources, s.resourceNames = true, splitList(w[0]) })},
 		{Name: "-h", Values: "HOST,...", About: "only these", Set: list(func(s *survey) *[]string { return &s.hosts })},
-		{Name: "-j", About: "show jobs", Set: on(func(s *survey) *bool { return &s.jobs })},
+		{Name: "-j", About: "show jobs", Set: kit.Flag(func(s *survey) *bool { return &s.jobs })},
 		{Name: "-l", Values: "NAME=VALUE,...", About: "only hosts that have these", Set: does(func(s *survey, w []string) { s.wanted.add(w[0]) })},
-		{Name: "-ncb", About: "leave out sockets, cores and threads", Set: on(func(s *survey) *bool { return &s.plain })},
-		{Name: "-q", About: "show queues", Set: on(func(s *survey) *bool { return &s.queues })},
+		{Name: "-ncb", About: "leave out sockets, cores and threads", Set: kit.Flag(func(s *survey) *bool { return &s.plain })},
+		{Name: "-q", About: "show queues", Set: kit.Flag(func(s *survey) *bool { return &s.queues })},
 		usersOption(func(s *survey) *[]string { return &s.users }),
-		{Name: "-xml", About: "write XML", Set: on(func(s *survey) *bool { return &s.xml })},
+		{Name: "-xml", About: "write XML", Set: kit.Flag(func(s *survey) *bool { return &s.xml })},
 	}, &s, "", "-F"); err != nil {
 		return err
 	}

@@ -23,10 +23,10 @@ func shellOptions() kit.Table[request] {
 		option.Set, option.Refused = nil, "it is for qsub"
 	}
 	return append(table, kit.Table[request]{
-		{Name: "-inherit", About: "run on a host of the parallel job that calls it", Set: on(func(r *request) *bool { return &r.inherit })},
-		{Name: "-noshell", About: "start the command without a shell", Set: on(func(r *request) *bool { return &r.noShell })},
-		{Name: "-nostdin", About: "leave the standard input alone", Set: on(func(r *request) *bool { return &r.noStdin })},
-		{Name: "-verbose", About: "accepted: it says why it waits anyway", Set: nothing[request]},
+		{Name: "-inherit", About: "run on a host of the parallel job that calls it", Set: kit.Flag(func(r *request) *bool { return &r.inherit })},
+		{Name: "-noshell", About: "start the command without a shell", Set: kit.Flag(func(r *request) *bool { return &r.noShell })},
+		{Name: "-nostdin", About: "leave the standard input alone", Set: kit.Flag(func(r *request) *bool { return &r.noStdin })},
+		{Name: "-verbose", About: "accepted: it says why it waits anyway", Set: kit.Accepted[request]},
 	}...)
 }
 

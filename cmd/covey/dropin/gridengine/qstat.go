@@ -28,20 +28,20 @@ func listingOptions() kit.Table[listing] {
 	const noNumbers = "covey has no tickets or urgencies; `covey queues` and `covey why` show shares and order"
 	return append(filterOptions(func(l *listing) *filter { return &l.filter }), kit.Table[listing]{
 		usersOption(func(l *listing) *[]string { return &l.users }),
-		{Name: "-explain", Values: "a|c|A|E", About: "as -f, which says why a node takes no jobs", Set: on(func(l *listing) *bool { return &l.full })},
+		{Name: "-explain", Values: "a|c|A|E", About: "as -f, which says why a node takes no jobs", Set: kit.Flag(func(l *listing) *bool { return &l.full })},
 		{Name: "-ext", NoEffect: noNumbers},
-		{Name: "-f", About: "group by queue and node", Set: on(func(l *listing) *bool { return &l.full })},
+		{Name: "-f", About: "group by queue and node", Set: kit.Flag(func(l *listing) *bool { return &l.full })},
 		{Name: "-F", Values: "[NAME,...]", About: "as -f, with each node's resources", Set: does(func(l *listing, w []string) { l.full, l.resources, l.resourceNames = true, true, splitList(w[0]) })},
 		{Name: "-g", Values: "c|d|t", About: "sum up by queue, or give each task or each slot a row", Set: (*listing).setGrouping},
 		{Name: "-j", Values: "[JOB,...]", About: "all about these jobs", Set: does(func(l *listing, w []string) { l.details, l.jobs = true, append(l.jobs, splitList(w[0])...) })},
-		{Name: "-ncb", About: "accepted", Set: nothing[listing]},
-		{Name: "-ne", About: "with -f, leave out nodes that run none of the jobs", Set: on(func(l *listing) *bool { return &l.noIdle })},
+		{Name: "-ncb", About: "accepted", Set: kit.Accepted[listing]},
+		{Name: "-ne", About: "with -f, leave out nodes that run none of the jobs", Set: kit.Flag(func(l *listing) *bool { return &l.noIdle })},
 		{Name: "-pri", NoEffect: noNumbers},
-		{Name: "-r", About: "add what each job asks for", Set: on(func(l *listing) *bool { return &l.requests })},
+		{Name: "-r", About: "add what each job asks for", Set: kit.Flag(func(l *listing) *bool { return &l.requests })},
 		{Name: "-s", Values: "STATES", About: "of p, r, z, h, hu, hj and ha", Set: func(l *listing, w []string) (err error) { l.states, err = parseStates(w[0]); return err }},
-		{Name: "-t", About: "as -g t", Set: on(func(l *listing) *bool { return &l.eachSlot })},
+		{Name: "-t", About: "as -g t", Set: kit.Flag(func(l *listing) *bool { return &l.eachSlot })},
 		{Name: "-urg", NoEffect: noNumbers},
-		{Name: "-xml", About: "write XML", Set: on(func(l *listing) *bool { return &l.xml })},
+		{Name: "-xml", About: "write XML", Set: kit.Flag(func(l *listing) *bool { return &l.xml })},
 	}...)
 }
 

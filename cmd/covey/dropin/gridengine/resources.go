@@ -192,11 +192,6 @@ func isHost(expression string, node api.Node) bool {
 }
 
 func groupsOf(node api.Node) []string {
-	groups := []string{"allhosts", node.Rack}
-	for label, value := range node.Labels {
-		if !slices.Contains([]string{"", "false", "no", "0"}, strings.ToLower(value)) {
-			groups = append(groups, label)
-		}
-	}
+	groups := append([]string{"allhosts", node.Rack}, kit.Properties(node)...)
 	return slices.DeleteFunc(groups, func(name string) bool { return name == "" })
 }

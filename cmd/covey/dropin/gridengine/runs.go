@@ -31,9 +31,7 @@ func (r *run) wallclock() float64 {
 
 // runsOf leaves out the tasks that run or wait, and those that were deleted before they started.
 func runsOf(call *kit.Call, job *api.Job) (runs []*run, err error) {
-	tasks := []api.Task{{
-		Task: 1, State: job.State, Reason: job.Reason, ExitCode: job.ExitCode, Started: job.Started, Ended: job.Ended, CPUTime: job.CPUTime, PeakMemory: job.PeakMemory,
-	}}
+	tasks := []api.Task{kit.AsTask(job)}
 	if len(job.Layout) > 0 {
 		tasks[0].Node = job.Layout[0].Node
 	} else if len(job.Nodes) > 0 {

@@ -102,7 +102,7 @@ func (r *request) awaitEnd(ctx context.Context, call *kit.Call, id model.JobID) 
 	} else if err != nil {
 		return err
 	}
-	tasks := []api.Task{{State: job.State, Reason: job.Reason, ExitCode: job.ExitCode}}
+	tasks := []api.Task{kit.AsTask(&job)}
 	if r.array != nil {
 		if tasks, err = call.Client.Tasks(ctx, api.Target{Job: id}, false); err != nil {
 			return err

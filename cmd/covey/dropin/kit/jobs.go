@@ -62,3 +62,8 @@ func ParseJobID(text string) (target api.Target, ok bool) {
 
 // IsUnknownJob reports whether an error says that there is no such job or task, or no longer.
 func IsUnknownJob(err error) bool { return err != nil && model.CodeOf(err) == model.NotFound }
+
+// AsTask returns how a job has fared, as if it were its own only task.
+func AsTask(j *api.Job) api.Task {
+	return api.Task{Task: 1, State: j.State, Reason: j.Reason, ExitCode: j.ExitCode, Started: j.Started, Ended: j.Ended, CPUTime: j.CPUTime, PeakMemory: j.PeakMemory}
+}

@@ -18,6 +18,17 @@ type Option[T any] struct {
 	NoEffect, Refused string
 }
 
+// NoMail is why the options for that have no effect.
+const NoMail = "covey sends no mail"
+
+// Flag makes the Set of an option that turns a field on.
+func Flag[T any](field func(*T) *bool) func(*T, []string) error {
+	return func(into *T, _ []string) error { *field(into) = true; return nil }
+}
+
+// Accepted is the Set of an option that changes nothing, and needs no word said of it.
+func Accepted[T any](*T, []string) error { return nil }
+
 // Table is all the options that a command knows.
 type Table[T any] []Option[T]
 

@@ -149,11 +149,26 @@ func Require(job *api.Submission, expression string) {
 	job.Require += "(" + expression + ")"
 }
 
+// untrue are the values with which a label counts as absent.
+var untrue = []string{"", "false", "no", "0"}
+
+// Properties returns, in order, the labels of a node that a job can ask for by their names alone.
+func Properties(node api.Node) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(node.Labels)), func(label string) bool {
+		return slices.Contains(untrue, strings.ToLower(node.Labels[label]))
+	})
+}
+
+// TakesJobs reports whether a queue has none below it.
+func TakesJobs(queues []api.QueueStatus, name string) bool {
+	return !slices.ContainsFunc(queues, func(below api.QueueStatus) bool { return below.Parent == name })
+}
+
 // HasLabel returns an expression for the nodes whose label has that value. An empty one stands for any but false, no and 0.
 func HasLabel(key, value string) string {
 	label := "labels[" + strconv.Quote(key) + "]"
 	if value == "" {
-		return "lower(" + label + `) not in ["", "false", "no", "0"]`
+		return "lower(" + label + `) not in ["` + strings.Join(untrue, `", "`) + `"]`
 	}
 	return label + " == " + strconv.Quote(value)
 }

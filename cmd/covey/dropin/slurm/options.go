@@ -77,7 +77,7 @@ func options() (table kit.Table[request]) {
 	flag("--parsable -Q --quiet", func(*request) {})
 	text("--comment", func(r *request) *string { return &r.comment })
 
-	add("--mail-type --mail-user", option{Values: "VALUE", NoEffect: "covey sends no mail"})
+	add("--mail-type --mail-user", option{Values: "VALUE", NoEffect: kit.NoMail})
 	add("--kill-on-invalid-dep", option{Values: "VALUE", NoEffect: "a job whose dependency cannot be met always ends"})
 	add("--hint --threads-per-core --ntasks-per-core --mem-bind --gpu-bind", option{Values: "VALUE", NoEffect: "covey binds no process to cores"})
 	add("--time-min", option{Values: "VALUE", NoEffect: "a job always gets its whole time"})

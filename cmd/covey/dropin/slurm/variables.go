@@ -35,7 +35,7 @@ func (r *request) variables(job *api.Submission, id string) map[string]string {
 	set("SLURM_CPUS_ON_NODE", cpus, slotIsNode)
 	set("SLURM_JOB_CPUS_PER_NODE", cpus, job.Slots == "" || job.Slots == "1")
 	set("SLURM_NTASKS_PER_NODE", max(job.Ranks, 1), r.tasksPerNode > 0 && slotIsNode)
-	set("SLURM_GPUS_ON_NODE", job.Resources["gpu"], job.Resources["gpu"] > 0 && slotIsNode)
+	set("SLURM_GPUS_ON_NODE", job.Resources[model.GPU], job.Resources[model.GPU] > 0 && slotIsNode)
 	set("SLURM_JOB_ACCOUNT", r.account, r.account != "")
 	if memory, err := model.ParseBytes(job.Memory); err == nil {
 		set("SLURM_MEM_PER_CPU", int64(memory/model.MiB)/int64(cpus), r.memoryPerCPU > 0)

@@ -128,7 +128,7 @@ func (s *shape) addProperty(c *chunk, name string) error {
 func (s *shape) addSiteResource(c *chunk, name, value string, shares int64) error {
 	resource, err := s.call.Resource(name)
 	if _, unknown := errors.AsType[kit.Unknown](err); unknown && (name == "gpus" || name == "ngpus") {
-		resource, err = kit.Resource{Counted: "gpu"}, nil
+		resource, err = kit.Resource{Counted: model.GPU}, nil
 	}
 	switch yes, notTruth := truth(value); {
 	case err != nil:

@@ -25,10 +25,10 @@ func qdel(c *kit.Call) error {
 	const promptly = "a job gets SIGTERM at once, and SIGKILL after the cluster's grace"
 	var chosen choice
 	operands, err := parse(c, kit.Table[choice]{
-		{Name: "-a", About: "return at once, as it always does", Set: accepted[choice]},
+		{Name: "-a", About: "return at once, as it always does", Set: kit.Accepted[choice]},
 		{Name: "-b", Values: "SECONDS", NoEffect: "qdel waits out an election or a restart by itself"},
 		{Name: "-c", NoEffect: "finished jobs stay in the history"},
-		{Name: "-m", Values: "MESSAGE", NoEffect: noMail},
+		{Name: "-m", Values: "MESSAGE", NoEffect: kit.NoMail},
 		{Name: "-p", NoEffect: promptly},
 		tasksOption(),
 		{Name: "-W", Values: "DELAY", NoEffect: promptly},

@@ -73,16 +73,10 @@ func wrongCall(c *kit.Call, err error) error {
 	return kit.Fail(codeUsage, "%s: %v", c.Command, err)
 }
 
-// text and flag make the Set of an option that fills one field.
+// text makes the Set of an option that fills one field.
 func text[T any](field func(*T) *string) func(*T, []string) error {
 	return func(into *T, values []string) error { *field(into) = values[0]; return nil }
 }
-
-func flag[T any](field func(*T) *bool) func(*T, []string) error {
-	return func(into *T, _ []string) error { *field(into) = true; return nil }
-}
-
-func accepted[T any](*T, []string) error { return nil }
 
 func jobID(id model.JobID, isArray bool) string {
 	if isArray {

@@ -53,7 +53,7 @@ func (e entry) outcome() api.Task {
 	case j == nil:
 		return api.Task{}
 	default:
-		return api.Task{State: j.State, Reason: j.Reason, ExitCode: j.ExitCode, Started: j.Started, Ended: j.Ended, CPUTime: j.CPUTime, PeakMemory: j.PeakMemory}
+		return kit.AsTask(j)
 	}
 }
 

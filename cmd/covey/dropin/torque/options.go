@@ -37,10 +37,7 @@ func newRequest(c *kit.Call) *request {
 	return &request{call: c, job: api.Submission{Env: map[string]string{}}, resources: map[string]string{}, attributes: map[string]string{}}
 }
 
-const (
-	noMail        = "covey sends no mail"
-	noCheckpoints = "covey takes no checkpoints"
-)
+const noCheckpoints = "covey takes no checkpoints"
 
 var submitOptions = sync.OnceValue(func() kit.Table[request] {
 	return kit.Table[request]{
@@ -54,18 +51,18 @@ var submitOptions = sync.OnceValue(func() kit.Table[request] {
 		{Name: "-e", Values: "[HOST:]PATH", About: "the file or folder for standard error", Set: text(func(r *request) *string { return &r.errors })},
 		{Name: "-f", NoEffect: "a job that loses a node is run again as a whole"},
 		{Name: "-F", Values: "ARGUMENTS", About: "for the script", Set: text(func(r *request) *string { return &r.arguments })},
-		{Name: "-h", About: "hold the job", Set: flag(func(r *request) *bool { return &r.job.Hold })},
+		{Name: "-h", About: "hold the job", Set: kit.Flag(func(r *request) *bool { return &r.job.Hold })},
 		{Name: "-i", Values: "COUNT", About: "no effect: all of an array's tasks are queued", Set: (*request).setIdleLimit},
-		{Name: "-I", About: "run a shell on this terminal", Set: flag(func(r *request) *bool { return &r.interactive })},
+		{Name: "-I", About: "run a shell on this terminal", Set: kit.Flag(func(r *request) *bool { return &r.interactive })},
 		{Name: "-j", Values: "oe|eo|n", About: "merge the streams into the first one's file", Set: (*request).setJoin},
 		{Name: "-J", Values: "FIRST-LAST[:STEP][%LIMIT]", About: "an array, as in PBS Pro", Set: setArray(true)},
 		{Name: "-k", Values: "o|e|oe|n", About: "write those streams in the home folder", Set: (*request).setKeep},
 		{Name: "-K", Values: "SECONDS", NoEffect: "the cluster's grace is the time between SIGTERM and SIGKILL"},
 		{Name: "-l", Values: "NAME=VALUE,...", About: "resources", Set: (*request).addResources},
 		{Name: "-L", Values: "REQUEST", Refused: "covey does not place by socket or core; use -l nodes=N:ppn=M"},
-		{Name: "-m", Values: "EVENTS", About: "no effect: " + noMail, Set: noEffectUnless("-m", noMail, "n", "p")},
-		{Name: "-M", Values: "ADDRESSES", NoEffect: noMail},
-		{Name: "-n", About: "share no node with other jobs", Set: flag(func(r *request) *bool { return &r.wantsOwnNodes })},
+		{Name: "-m", Values: "EVENTS", About: "no effect: " + kit.NoMail, Set: noEffectUnless("-m", kit.NoMail, "n", "p")},
+		{Name: "-M", Values: "ADDRESSES", NoEffect: kit.NoMail},
+		{Name: "-n", About: "share no node with other jobs", Set: kit.Flag(func(r *request) *bool { return &r.wantsOwnNodes })},
 		{Name: "-N", Values: "NAME", About: "the job's name", Set: text(func(r *request) *string { return &r.job.Name })},
 		{Name: "-o", Values: "[HOST:]PATH", About: "the file or folder for standard output", Set: text(func(r *request) *string { return &r.output })},
 		{Name: "-p", Values: "PRIORITY", About: "from -1024 to 1023, among your own jobs", Set: (*request).setPriority},
@@ -78,12 +75,12 @@ var submitOptions = sync.OnceValue(func() kit.Table[request] {
 		{Name: "-T", Values: "NAME", Refused: "a job cannot choose a prologue or an epilogue"},
 		{Name: "-u", Values: "USER", About: "only your own name", Set: (*request).checkUser},
 		{Name: "-v", Values: "NAME[=VALUE],...", About: "variables for the job", Set: func(r *request, v []string) error { return kit.AddVariables(r.job.Env, v[0]) }},
-		{Name: "-V", About: "give it all of your variables", Set: flag(func(r *request) *bool { return &r.exportAll })},
+		{Name: "-V", About: "give it all of your variables", Set: kit.Flag(func(r *request) *bool { return &r.exportAll })},
 		{Name: "-w", Values: "FOLDER", About: "PBS_O_WORKDIR, in place of this folder", Set: text(func(r *request) *string { return &r.workDir })},
 		{Name: "-W", Values: "NAME=VALUE,...", About: "depend, block, umask, group_list, notes or x", Set: (*request).addAttributes},
-		{Name: "-x", About: "with -I, run the operands as a command", Set: flag(func(r *request) *bool { return &r.runsCommand })},
+		{Name: "-x", About: "with -I, run the operands as a command", Set: kit.Flag(func(r *request) *bool { return &r.runsCommand })},
 		{Name: "-X", Refused: "covey does not forward X11"},
-		{Name: "-z", About: "do not print the id", Set: flag(func(r *request) *bool { return &r.quiet })},
+		{Name: "-z", About: "do not print the id", Set: kit.Flag(func(r *request) *bool { return &r.quiet })},
 	}
 })
 

@@ -27,13 +27,13 @@ func fanOutOptions() kit.Table[fanOut] {
 	return kit.Table[fanOut]{
 		{Name: "-c", Values: "COPIES", About: "only on the first so many slots", Set: text(func(f *fanOut) *string { return &f.copies })},
 		{Name: "-e", Values: "NAME[=VALUE],...", About: "pass these variables on", Set: func(f *fanOut, v []string) error { return kit.AddVariables(f.variables, v[0]) }},
-		{Name: "-E", About: "pass all variables on", Set: flag(func(f *fanOut) *bool { return &f.allVariables })},
+		{Name: "-E", About: "pass all variables on", Set: kit.Flag(func(f *fanOut) *bool { return &f.allVariables })},
 		{Name: "-h", Values: "NODE", About: "only once, on this node", Set: text(func(f *fanOut) *string { return &f.host })},
 		{Name: "-n", Values: "SLOT", About: "only on this slot, from 0", Set: text(func(f *fanOut) *string { return &f.slot })},
-		{Name: "-o", About: "take the tasks' output, as it always does", Set: accepted[fanOut]},
-		{Name: "-s", About: "one after another", Set: flag(func(f *fanOut) *bool { return &f.serial })},
-		{Name: "-u", About: "once on each node", Set: flag(func(f *fanOut) *bool { return &f.unique })},
-		{Name: "-v", About: "report every task's exit status", Set: flag(func(f *fanOut) *bool { return &f.verbose })},
+		{Name: "-o", About: "take the tasks' output, as it always does", Set: kit.Accepted[fanOut]},
+		{Name: "-s", About: "one after another", Set: kit.Flag(func(f *fanOut) *bool { return &f.serial })},
+		{Name: "-u", About: "once on each node", Set: kit.Flag(func(f *fanOut) *bool { return &f.unique })},
+		{Name: "-v", About: "report every task's exit status", Set: kit.Flag(func(f *fanOut) *bool { return &f.verbose })},
 	}
 }
 

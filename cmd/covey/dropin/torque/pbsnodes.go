@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -22,20 +21,20 @@ type nodeView struct{ list, notes, xml, offline, clear bool }
 
 func nodeOptions() kit.Table[nodeView] {
 	return kit.Table[nodeView]{
-		{Name: "-a", About: "show all nodes", Set: accepted[nodeView]},
+		{Name: "-a", About: "show all nodes", Set: kit.Accepted[nodeView]},
 		{Name: "-A", Values: "NOTE", NoEffect: "nodes have no notes"},
-		{Name: "-c", About: "resume nodes", Set: flag(func(v *nodeView) *bool { return &v.clear })},
+		{Name: "-c", About: "resume nodes", Set: kit.Flag(func(v *nodeView) *bool { return &v.clear })},
 		{Name: "-d", Refused: "`covey nodes` says what is wrong with a node"},
-		{Name: "-l", About: "list those that are down or offline, or else all, up, active or of a state", Set: flag(func(v *nodeView) *bool { return &v.list })},
+		{Name: "-l", About: "list those that are down or offline, or else all, up, active or of a state", Set: kit.Flag(func(v *nodeView) *bool { return &v.list })},
 		{Name: "-m", Values: "STATE", Refused: "covey does not manage power"},
-		{Name: "-n", About: "with -l, say why", Set: flag(func(v *nodeView) *bool { return &v.notes })},
+		{Name: "-n", About: "with -l, say why", Set: kit.Flag(func(v *nodeView) *bool { return &v.notes })},
 		{Name: "-N", Values: "NOTE", NoEffect: "nodes have no notes"},
-		{Name: "-o", About: "drain nodes", Set: flag(func(v *nodeView) *bool { return &v.offline })},
+		{Name: "-o", About: "drain nodes", Set: kit.Flag(func(v *nodeView) *bool { return &v.offline })},
 		{Name: "-p", Refused: "`covey remove` takes a node out of the cluster"},
-		{Name: "-q", About: "accepted", Set: accepted[nodeView]},
-		{Name: "-r", About: "resume nodes", Set: flag(func(v *nodeView) *bool { return &v.clear })},
-		{Name: "-s", Values: "SERVER", About: "any name stands for this cluster", Set: accepted[nodeView]},
-		{Name: "-x", About: "show them as XML", Set: flag(func(v *nodeView) *bool { return &v.xml })},
+		{Name: "-q", About: "accepted", Set: kit.Accepted[nodeView]},
+		{Name: "-r", About: "resume nodes", Set: kit.Flag(func(v *nodeView) *bool { return &v.clear })},
+		{Name: "-s", Values: "SERVER", About: "any name stands for this cluster", Set: kit.Accepted[nodeView]},
+		{Name: "-x", About: "show them as XML", Set: kit.Flag(func(v *nodeView) *bool { return &v.xml })},
 	}
 }
 
@@ -88,7 +87,7 @@ func chooseNodes(c *kit.Call, operands []string) (chosen []api.Node, err error) 
 	for _, operand := range operands {
 		matches := slices.DeleteFunc(slices.Clone(nodes), func(node api.Node) bool {
 			if property, is := strings.CutPrefix(operand, ":"); is {
-				return !strings.EqualFold(property, "all") && !slices.Contains(properties(node), property)
+				return !strings.EqualFold(property, "all") && !slices.Contains(kit.Properties(node), property)
 			}
 			return !kit.NamesNode(operand, node.Name)
 		})
@@ -123,13 +122,6 @@ func nodeState(node api.Node) string {
 		return "job-exclusive"
 	}
 	return "free"
-}
-
-// properties are the labels that a job can ask for by their names alone.
-func properties(node api.Node) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(node.Labels)), func(label string) bool {
-		return slices.Contains([]string{"", "false", "no", "0"}, strings.ToLower(node.Labels[label]))
-	})
 }
 
 func (v nodeView) writeNodes(c *kit.Call, out io.Writer, nodes []api.Node) error {
@@ -170,13 +162,13 @@ func (v nodeView) writeNodes(c *kit.Call, out io.Writer, nodes []api.Node) error
 func nodeAttributes(node api.Node, jobs []string) (a attributes) {
 	a.add("state", nodeState(node))
 	a.add("np", int64(node.CPUs))
-	a.add("properties", strings.Join(properties(node), ","))
+	a.add("properties", strings.Join(kit.Properties(node), ","))
 	a.add("ntype", "cluster")
 	a.add("jobs", strings.Join(jobs, ","))
 	a.add("status", fmt.Sprintf("opsys=linux,arch=%s,ncpus=%d,physmem=%s,totmem=%[3]s,availmem=%s,loadave=%.2f",
 		node.Arch, int64(node.CPUs), kilobytes(node.Memory), kilobytes(max(node.Memory-node.UsedMemory, 0)), node.Readings["load"]))
 	a.add("note", node.Reason)
-	if gpus := node.Resources["gpu"]; gpus > 0 {
+	if gpus := node.Resources[model.GPU]; gpus > 0 {
 		a.add("gpus", gpus)
 	}
 	return a

@@ -37,7 +37,7 @@ func selectOptions() kit.Table[selection] {
 			return func(e entry) bool { return e.job.Tags[tagPrefix+"Account_Name"] == account }, nil
 		})},
 		{Name: "-c", Values: "INTERVAL", Refused: noCheckpoints},
-		{Name: "-e", About: "only queues that run jobs, which all do", Set: accepted[selection]},
+		{Name: "-e", About: "only queues that run jobs, which all do", Set: kit.Accepted[selection]},
 		{Name: "-h", Values: "u|n", About: "held jobs, or the others", Set: addsTest(false, func(kinds string) (func(entry) bool, error) {
 			return func(e entry) bool { return e.activity.Held == (kinds != "n") }, checkHold(strings.Replace(kinds, "n", "u", 1))
 		})},

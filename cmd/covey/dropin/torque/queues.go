@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/covey-sched/covey/cmd/covey/dropin/kit"
-	"github.com/covey-sched/covey/node/api"
 	"github.com/covey-sched/covey/sched/model"
 )
 
@@ -80,7 +79,7 @@ func queueNames(c *kit.Call, operands []string) (names []string, err error) {
 	}
 	queues, err := c.Client.Queues(c.Context)
 	for _, queue := range queues {
-		if !slices.ContainsFunc(queues, func(below api.QueueStatus) bool { return below.Parent == queue.Name }) {
+		if kit.TakesJobs(queues, queue.Name) {
 			names = append(names, queue.Name)
 		}
 	}
